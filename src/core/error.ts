@@ -1,0 +1,43 @@
+export type ErrorCode =
+  | "invalid_argument"
+  | "not_found"
+  | "already_exists"
+  | "permission_denied"
+  | "unavailable"
+  | "unsupported"
+  | "cancelled"
+  | "internal"
+  | "unknown";
+
+/** The one error type. Each protocol maps `code` to a status of its own. */
+export class NesoError extends Error {
+  override readonly name = "NesoError";
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function invalidArgument(message: string): NesoError {
+  return new NesoError("invalid_argument", message);
+}
+
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}
+
+/** Anything else that was thrown is a fault of ours; it stays attached as the cause. */
+export function toNesoError(thrown: unknown): NesoError {
+  return thrown instanceof NesoError
+    ? thrown
+    : new NesoError("internal", messageOf(thrown), { cause: thrown });
+}
+
+const QUOTED_LENGTH = 200;
+
+/** Quotes a caller's text for a message, cut so that a huge name cannot make a huge error. */
+export function quote(text: string): string {
+  return `'${text.length > QUOTED_LENGTH ? `${text.slice(0, QUOTED_LENGTH)}...` : text}'`;
+}

@@ -1,0 +1,54 @@
+import type { NesoError } from "./error.js";
+import type { Tensor } from "./tensor.js";
+
+/** Integers are bigints and doubles are numbers, because models can tell `1` from `1.0`. */
+export type ParameterValue = boolean | bigint | number | string;
+export type Parameters = Map<string, ParameterValue>;
+
+/** The most inputs, outputs or parameters that one request may list. */
+export const MAX_REQUEST_ITEMS = 4096;
+
+export const LATEST_VERSION = -1;
+
+export interface RequestedOutput {
+  readonly name: string;
+  /** How many top classes to return in place of the tensor; 0 for the tensor itself. */
+  readonly classification: number;
+}
+
+/** A request as its sender wrote it. Only the engine validates it against the model. */
+export interface InferRequest {
+  readonly modelName: string;
+  readonly modelVersion: number;
+  readonly id: string;
+  readonly parameters: Parameters | undefined;
+  readonly inputs: readonly Tensor[];
+  /** Empty asks for every output. */
+  readonly outputs: readonly RequestedOutput[];
+}
+
+export interface InferResponse {
+  readonly modelName: string;
+  readonly modelVersion: number;
+  readonly id: string;
+  readonly parameters: Parameters | undefined;
+  readonly outputs: readonly Tensor[];
+}
+
+/** Where an accepted request's answers go. Exactly one call has `final` set, and it is the last. */
+export interface ResponseSink {
+  /** Whether it can take any number of responses, as a decoupled model needs. */
+  readonly streaming: boolean;
+  /**
+   * The tensors are borrowed for this call. `response` is absent when a decoupled model only says that it
+   * has finished. Returning false asks the model to wait for `InferCall.resume`.
+   */
+  send(response: InferResponse | undefined, final: boolean): boolean;
+  fail(error: NesoError, final: boolean): void;
+}
+
+/** The sender's handle on an accepted request. Both calls do nothing once the request has ended. */
+export interface InferCall {
+  cancel(): void;
+  resume(): void;
+}

@@ -1,0 +1,5 @@
+import { ensurePython } from "../../scripts/python-environment.js";
+
+export default function setup() {
+  ensurePython();
+}

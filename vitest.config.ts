@@ -1,0 +1,12 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    globalSetup: ["test/support/setup.ts"],
+    // Released buffers are overwritten, so that a tensor read after its release gives a wrong answer.
+    env: { NESO_POISON_BUFFERS: "1" },
+    testTimeout: 120_000,
+    hookTimeout: 300_000,
+  },
+});
