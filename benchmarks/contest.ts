@@ -1,0 +1,164 @@
+// One workload from start to end: the choice of layouts, the rounds, and the verdict.
+import type { Contender, Sample } from "./contender.js";
+import { checkAnswers, generateFixtures } from "./fixtures.js";
+import { loopContender } from "./loop-contender.js";
+import { type Installation, type Layout, layoutName } from "./models.js";
+import type { Options } from "./options.js";
+import { describeLastRound, Entrant, progress, runRound } from "./rounds.js";
+import { serverContender } from "./server-contender.js";
+import { inferencePort, startFloor, startModelServer } from "./servers.js";
+import { type Spread, spreadOf } from "./spread.js";
+import { type ContenderName, extraMemoryTarget, type Workload } from "./workloads.js";
+
+const LAYOUTS: readonly Layout[] = [
+  { instances: 1, threads: 1 },
+  { instances: 2, threads: 1 },
+  { instances: 1, threads: 2 },
+];
+const PILOT_SECONDS = 0.75;
+/** A heavy model's count jumps by a whole batch a few times a second, which would decide a short pilot. */
+const HEAVY_PILOT_SECONDS = 1.5;
+const WARM_UP_SECONDS = 1.5;
+
+/** A ratio that is this near its target could be on either side of it by chance, so it gets more rounds. */
+const CLOSE_MARGIN = 0.1;
+const CLOSE_ROUNDS = 9;
+
+export interface Standing {
+  readonly layout: string | undefined;
+  readonly samples: readonly Sample[];
+  readonly requestsPerSecond: Spread;
+  readonly cpuMicrosecondsPerRequest: Spread;
+  readonly pssMegabytes: Spread;
+  /** Requests a second over the baseline's in the same round. */
+  readonly ratio: Spread;
+}
+
+export interface ContestResult {
+  readonly workload: string;
+  readonly baseline: ContenderName;
+  readonly target: number;
+  readonly standings: Partial<Record<ContenderName, Standing>>;
+  readonly voidedRounds: readonly string[];
+  readonly missedTargets: readonly string[];
+}
+
+export async function runContest(workload: Workload, options: Options): Promise<ContestResult> {
+  await generateFixtures(workload);
+  const voidedRounds: string[] = [];
+
+  const names = new Set<ContenderName>(["neso", workload.baseline]);
+  if (options.triton) names.add("triton");
+  const layouts = new Map<string, Layout>();
+  const entrants: Entrant[] = [];
+  for (const name of names) {
+    if (name === "floor" || name === "loop") {
+      entrants.push(new Entrant(name, WARM_UP_SECONDS, () => startBaseline(name, workload)));
+    } else {
+      const layout = options.layout ?? (await pickLayout(name, workload, voidedRounds));
+      layouts.set(name, layout);
+      entrants.push(new Entrant(name, WARM_UP_SECONDS, () => startChecked(name, workload, layout)));
+    }
+  }
+
+  try {
+    await runRounds(entrants, workload, options, voidedRounds);
+  } finally {
+    for (const entrant of entrants) entrant.stop();
+  }
+
+  const standings = Object.fromEntries(
+    entrants.map((entrant) => [entrant.label, standingOf(entrant, entrants[1]!, layouts.get(entrant.label))]),
+  );
+  const { name, baseline, target } = workload;
+  const missedTargets = findMisses(workload, standings.neso!, standings[baseline]!);
+  return { workload: name, baseline, target, standings, voidedRounds, missedTargets };
+}
+
+/** The pilot's figures are thrown away: the winner of three noisy runs looks better than it is. */
+async function pickLayout(
+  name: Installation["server"],
+  workload: Workload,
+  voided: string[],
+): Promise<Layout> {
+  const entrants = LAYOUTS.map(
+    (layout) =>
+      new Entrant(`${name} ${layoutName(layout)}`, PILOT_SECONDS, async () =>
+        serverContender(await startModelServer(name, workload, layout), workload),
+      ),
+  );
+  try {
+    await runRound(entrants, workload.baseline === "loop" ? HEAVY_PILOT_SECONDS : PILOT_SECONDS, voided);
+  } finally {
+    for (const entrant of entrants) entrant.stop();
+  }
+  progress(`  pilot: ${describeLastRound(entrants)}`);
+  const rates = entrants.map(({ samples }) => samples[0]!.requestsPerSecond);
+  return LAYOUTS[rates.indexOf(Math.max(...rates))]!;
+}
+
+async function startBaseline(name: "floor" | "loop", workload: Workload): Promise<Contender> {
+  return name === "loop" ? loopContender(workload) : serverContender(await startFloor(), workload);
+}
+
+async function startChecked(
+  name: Installation["server"],
+  workload: Workload,
+  layout: Layout,
+): Promise<Contender> {
+  const server = await startModelServer(name, workload, layout);
+  try {
+    await checkAnswers(workload, inferencePort(server, workload));
+  } catch (error) {
+    server.stop();
+    throw error;
+  }
+  return serverContender(server, workload);
+}
+
+/** The first two entrants are Neso and its baseline. */
+async function runRounds(entrants: Entrant[], workload: Workload, options: Options, voided: string[]) {
+  const [neso, baseline] = entrants as [Entrant, Entrant];
+  const runUntil = async (rounds: number, field: Entrant[]) => {
+    while (neso.samples.length < rounds) {
+      await runRound(field, options.seconds, voided);
+      const ratio = ratios(neso, baseline).at(-1)!.toFixed(2);
+      progress(`  round ${neso.samples.length}: ${describeLastRound(field)}; ratio ${ratio}`);
+    }
+  };
+
+  await runUntil(options.rounds, entrants);
+  const margin = Math.abs(spreadOf(ratios(neso, baseline)).median / workload.target - 1);
+  if (margin <= CLOSE_MARGIN && !options.quick) await runUntil(CLOSE_ROUNDS, [neso, baseline]);
+}
+
+function ratios(entrant: Entrant, baseline: Entrant): number[] {
+  return entrant.samples.map(
+    (sample, round) => sample.requestsPerSecond / baseline.samples[round]!.requestsPerSecond,
+  );
+}
+
+function standingOf(entrant: Entrant, baseline: Entrant, layout: Layout | undefined): Standing {
+  const spread = (figure: keyof Sample) => spreadOf(entrant.samples.map((sample) => sample[figure]));
+  return {
+    layout: layout && layoutName(layout),
+    samples: entrant.samples,
+    requestsPerSecond: spread("requestsPerSecond"),
+    cpuMicrosecondsPerRequest: spread("cpuMicrosecondsPerRequest"),
+    pssMegabytes: spread("pssMegabytes"),
+    ratio: spreadOf(ratios(entrant, baseline)),
+  };
+}
+
+function findMisses(workload: Workload, neso: Standing, baseline: Standing): string[] {
+  const misses: string[] = [];
+  if (neso.ratio.median < workload.target) {
+    misses.push(`${neso.ratio.median.toFixed(3)} of the baseline's speed; the target is ${workload.target}`);
+  }
+  const extra = neso.pssMegabytes.median - baseline.pssMegabytes.median;
+  const allowed = extraMemoryTarget(workload);
+  if (allowed !== undefined && extra > allowed) {
+    misses.push(`${extra.toFixed(1)} MB more memory than the baseline; the target is at most ${allowed}`);
+  }
+  return misses;
+}

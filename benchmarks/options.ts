@@ -1,0 +1,66 @@
+import { Command, InvalidArgumentError, Option } from "commander";
+import type { Layout } from "./models.js";
+import { WORKLOADS, type Workload } from "./workloads.js";
+
+export const STARTUP = "startup";
+
+export interface Options {
+  readonly workloads: readonly Workload[];
+  readonly startup: boolean;
+  readonly rounds: number;
+  readonly seconds: number;
+  readonly triton: boolean;
+  readonly layout?: Layout;
+  readonly quick?: boolean;
+}
+
+export function parseOptions(argv: readonly string[]): Options {
+  const names = [...WORKLOADS.map(({ name }) => name), STARTUP];
+  const command = new Command("npm run bench --")
+    .description("Measures Neso against its baselines, and exits with 1 if it misses a target.")
+    .argument("[workloads...]", `names or globs, all by default: ${names.join(", ")}`)
+    .option("--rounds <count>", "rounds for each workload; a close result gets nine", parseRounds, 3)
+    .option("--seconds <seconds>", "timed seconds for each contender in a round", parseSeconds, 2)
+    .option("--no-triton", "leave out the reference Triton")
+    .option("--layout <layout>", "instances x threads, such as 2x1, in place of the pilot", parseLayout)
+    .addOption(
+      new Option("--quick", "one round of one second, for tuning").implies({ rounds: 1, seconds: 1 }),
+    )
+    .parse(argv);
+
+  const chosen = new Set(command.args.length === 0 ? names : []);
+  for (const glob of command.args) {
+    const matches = names.filter((name) => globToRegExp(glob).test(name));
+    if (matches.length === 0)
+      command.error(`error: no workload matches '${glob}'. There are: ${names.join(", ")}`);
+    for (const name of matches) chosen.add(name);
+  }
+
+  const flags = command.opts<Omit<Options, "workloads" | "startup">>();
+  const workloads = WORKLOADS.filter(
+    ({ name, baseline }) => chosen.has(name) && (flags.triton || baseline !== "triton"),
+  );
+  return { ...flags, workloads, startup: chosen.has(STARTUP) };
+}
+
+function globToRegExp(glob: string): RegExp {
+  const escaped = glob.replace(/[^\w*?-]/g, "\\$&");
+  return new RegExp(`^${escaped.replaceAll("*", ".*").replaceAll("?", ".")}$`);
+}
+
+function parseRounds(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Expected a whole number of at least 1.");
+  return Number(text);
+}
+
+function parseSeconds(text: string): number {
+  const seconds = Number(text);
+  if (!Number.isFinite(seconds) || seconds <= 0) throw new InvalidArgumentError("Expected a number above 0.");
+  return seconds;
+}
+
+function parseLayout(text: string): Layout {
+  const match = /^([1-9]\d*)x([1-9]\d*)$/.exec(text);
+  if (!match) throw new InvalidArgumentError("Expected instances x threads, such as 2x1.");
+  return { instances: Number(match[1]), threads: Number(match[2]) };
+}

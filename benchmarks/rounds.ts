@@ -1,0 +1,75 @@
+// Rounds in which contenders take turns, so that a slow minute on the machine slows them all alike.
+import type { Contender, Sample } from "./contender.js";
+import { WrongAnswerError } from "./fixtures.js";
+
+const ATTEMPTS_PER_ROUND = 3;
+
+export function progress(text: string): void {
+  console.error(text);
+}
+
+/** A contender and its samples. After a failure it is started anew. */
+export class Entrant {
+  readonly label: string;
+  readonly samples: Sample[] = [];
+  private readonly start: () => Promise<Contender>;
+  private readonly warmUpSeconds: number;
+  private contender: Contender | undefined;
+
+  constructor(label: string, warmUpSeconds: number, start: () => Promise<Contender>) {
+    this.label = label;
+    this.warmUpSeconds = warmUpSeconds;
+    this.start = start;
+  }
+
+  async prepare(): Promise<void> {
+    if (this.contender) return;
+    this.contender = await this.start();
+    await this.measure(this.warmUpSeconds);
+  }
+
+  async measure(seconds: number): Promise<Sample> {
+    try {
+      return await this.contender!.measure(seconds);
+    } catch (error) {
+      this.stop();
+      throw error;
+    }
+  }
+
+  stop(): void {
+    this.contender?.stop();
+    this.contender = undefined;
+  }
+}
+
+/** Adds one sample to each entrant. A failure voids the round for all, is noted in `voided`, and is retried. */
+export async function runRound(
+  entrants: readonly Entrant[],
+  seconds: number,
+  voided: string[],
+): Promise<void> {
+  const order = entrants[0]!.samples.length % 2 === 0 ? entrants : entrants.toReversed();
+  for (let attempt = 1; ; attempt++) {
+    let current = order[0]!;
+    try {
+      for (current of order) await current.prepare();
+      const samples: Sample[] = [];
+      for (current of order) samples.push(await current.measure(seconds));
+      for (const [index, entrant] of order.entries()) entrant.samples.push(samples[index]!);
+      return;
+    } catch (error) {
+      const reason = `${current.label}: ${(error as Error).message}`;
+      // A wrong answer that came only now and then must not be retried out of sight.
+      if (error instanceof WrongAnswerError || attempt === ATTEMPTS_PER_ROUND) throw new Error(reason);
+      progress(`  round void, ${reason}`);
+      voided.push(reason);
+    }
+  }
+}
+
+export function describeLastRound(entrants: readonly Entrant[]): string {
+  return entrants
+    .map(({ label, samples }) => `${label} ${Math.round(samples.at(-1)!.requestsPerSecond)}/s`)
+    .join(", ");
+}

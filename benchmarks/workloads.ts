@@ -1,0 +1,38 @@
+import { IMAGE, MINILM_16, MINILM_MIXED, MLP, type Model, TINY } from "./models.js";
+
+export type ContenderName = "neso" | "floor" | "loop" | "triton";
+
+export interface Workload {
+  readonly name: string;
+  readonly model: Model;
+  /** `json` and `binary` go over HTTP. */
+  readonly encoding: "json" | "binary" | "grpc";
+  readonly inFlight: number;
+  readonly baseline: Exclude<ContenderName, "neso">;
+  /** The least that Neso's requests a second may be, over the baseline's. */
+  readonly target: number;
+}
+
+// biome-ignore format: a table reads best with a row on each line
+export const WORKLOADS: readonly Workload[] = [
+  { name: "tiny-json",    model: TINY,         encoding: "json",   inFlight: 64, baseline: "floor", target: 0.6 },
+  { name: "tiny-grpc",    model: TINY,         encoding: "grpc",   inFlight: 64, baseline: "floor", target: 0.7 },
+  { name: "tiny-json-c1", model: TINY,         encoding: "json",   inFlight: 1,  baseline: "floor", target: 0.6 },
+  { name: "tiny-grpc-c1", model: TINY,         encoding: "grpc",   inFlight: 1,  baseline: "floor", target: 0.58 },
+  { name: "mlp",          model: MLP,          encoding: "binary", inFlight: 64, baseline: "floor", target: 0.3 },
+  { name: "image-json",   model: IMAGE,        encoding: "json",   inFlight: 8,  baseline: "floor", target: 0.12 },
+  { name: "image-binary", model: IMAGE,        encoding: "binary", inFlight: 8,  baseline: "floor", target: 0.55 },
+  { name: "image-grpc",   model: IMAGE,        encoding: "grpc",   inFlight: 8,  baseline: "floor", target: 0.7 },
+  { name: "minilm-16",    model: MINILM_16,    encoding: "binary", inFlight: 32, baseline: "loop",  target: 0.85 },
+  { name: "minilm-mixed", model: MINILM_MIXED, encoding: "binary", inFlight: 32, baseline: "loop",  target: 0.4 },
+];
+
+/** How long Neso may take from being spawned to being ready to serve `tiny`. */
+export const STARTUP_TARGET_SECONDS = 0.5;
+
+const TINY_EXTRA_MEGABYTES = 70;
+
+/** How much more memory than the floor Neso may use. Only `tiny` has a target: elsewhere the model decides. */
+export function extraMemoryTarget(workload: Workload): number | undefined {
+  return workload.model === TINY ? TINY_EXTRA_MEGABYTES : undefined;
+}
