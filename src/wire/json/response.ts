@@ -1,0 +1,47 @@
+import type { InferResponse } from "../../core/request.js";
+import type { Tensor } from "../../core/tensor.js";
+import type { HttpRequestedOutput } from "./request.js";
+import { writeTensor } from "./write-tensor.js";
+import { JsonWriter } from "./writer.js";
+
+interface EncodingChoice {
+  readonly outputs: readonly HttpRequestedOutput[];
+  readonly binaryByDefault: boolean;
+}
+
+function isBinary(name: string, { outputs, binaryByDefault }: EncodingChoice): boolean {
+  for (let i = 0; i < outputs.length; i++) if (outputs[i]!.name === name) return outputs[i]!.binary;
+  return binaryByDefault;
+}
+
+/** `header` is JSON that the caller may keep. The bytes of the `binary` tensors follow it, in order. */
+export function encodeInferResponse(
+  response: InferResponse,
+  choice: EncodingChoice,
+): { header: Uint8Array; binary: Tensor[] } {
+  const writer = new JsonWriter();
+  writer.raw('{"model_name":');
+  writer.string(response.modelName);
+  writer.raw(',"model_version":"');
+  writer.integer(response.modelVersion);
+  writer.raw('"');
+  if (response.id !== "") {
+    writer.raw(',"id":');
+    writer.string(response.id);
+  }
+  if (response.parameters !== undefined && response.parameters.size > 0) {
+    writer.raw(',"parameters":');
+    writer.parameters(response.parameters);
+  }
+  writer.raw(',"outputs":[');
+  const binary: Tensor[] = [];
+  for (let i = 0; i < response.outputs.length; i++) {
+    const tensor = response.outputs[i]!;
+    const asBinary = isBinary(tensor.name, choice);
+    if (asBinary) binary.push(tensor);
+    if (i > 0) writer.raw(",");
+    writeTensor(writer, tensor, asBinary, response.modelName);
+  }
+  writer.raw("]}");
+  return { header: writer.finish(), binary };
+}

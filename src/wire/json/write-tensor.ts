@@ -1,0 +1,25 @@
+import type { Tensor } from "../../core/tensor.js";
+import { writeTensorData } from "./write-data.js";
+import type { JsonWriter } from "./writer.js";
+
+/** Writes one entry of `inputs` or `outputs`: with its data, or with the size of the bytes that will follow. */
+export function writeTensor(writer: JsonWriter, tensor: Tensor, binary: boolean, modelName: string): void {
+  writer.raw('{"name":');
+  writer.string(tensor.name);
+  writer.raw(',"datatype":"');
+  writer.raw(tensor.datatype);
+  writer.raw('","shape":[');
+  for (let i = 0; i < tensor.shape.length; i++) {
+    if (i > 0) writer.raw(",");
+    writer.integer(tensor.shape[i]!);
+  }
+  if (binary) {
+    writer.raw('],"parameters":{"binary_data_size":');
+    writer.integer(tensor.bytes.length);
+    writer.raw("}}");
+  } else {
+    writer.raw('],"data":[');
+    writeTensorData(writer, tensor, modelName);
+    writer.raw("]}");
+  }
+}
