@@ -61,10 +61,11 @@ function nearestDouble(
 }
 
 function narrowable(scanner: Scanner, start: number, end: number, digits: number, exponent: number): number {
-  // Large whole numbers are often exactly halfway, and a double holds them as they are.
-  if (digits <= Number.MAX_SAFE_INTEGER && exponent <= 0 && exponent >= -MAX_EXACT_POWER) {
-    const power = POWERS_OF_TEN[MAX_POWER - exponent]!;
-    if (digits % power === 0) return digits / power;
+  // Short numbers such as 16777217 or 128.5 are often exactly halfway, and a double holds them as they are.
+  if (digits <= Number.MAX_SAFE_INTEGER && Math.abs(exponent) <= MAX_EXACT_POWER) {
+    const power = POWERS_OF_TEN[Math.abs(exponent) + MAX_POWER]!;
+    if (exponent >= 0 && digits * power <= Number.MAX_SAFE_INTEGER) return digits * power;
+    if (exponent < 0 && digits % (power / (1 << -exponent)) === 0) return digits / power;
   }
   return parseForNarrowing(scanner.text(start, end));
 }
