@@ -3,6 +3,9 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
+// Every Python that tests and benchmarks start inherits this, so ONNX Runtime sends no usage events.
+process.env.ORT_DISABLE_TELEMETRY = "1";
+
 export const ROOT = fileURLToPath(new URL("..", import.meta.url));
 export const CACHE = join(ROOT, ".cache");
 

@@ -1,5 +1,6 @@
+/** Where messages go. `console` and a pino logger both fit. */
 export interface Log {
-  verbose(message: string): void;
+  debug(message: string): void;
   info(message: string): void;
   warn(message: string): void;
   error(message: string): void;

@@ -1,4 +1,4 @@
-import type { NesoError } from "./error.js";
+import { invalidArgument, type NesoError, quote } from "./error.js";
 import type { Tensor } from "./tensor.js";
 
 /** Integers are bigints and doubles are numbers, because models can tell `1` from `1.0`. */
@@ -9,6 +9,13 @@ export type Parameters = Map<string, ParameterValue>;
 export const MAX_REQUEST_ITEMS = 4096;
 
 export const LATEST_VERSION = -1;
+
+/** A version as the protocols carry it, where the empty string means the latest. */
+export function parseVersion(text: string): number {
+  if (text === "" || text === "-1") return LATEST_VERSION;
+  if (/^\d+$/.test(text)) return Number(text);
+  throw invalidArgument(`invalid model version ${quote(text)}: expected a number, or nothing for the latest`);
+}
 
 export interface RequestedOutput {
   readonly name: string;

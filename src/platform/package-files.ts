@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 // The same from src/platform and dist/platform.
@@ -11,4 +12,8 @@ export function packagePath(relative: string): string {
 /** The URL of a compiled module. Threads and child processes cannot run the TypeScript source. */
 export function compiledModuleUrl(relative: string): URL {
   return new URL(`dist/${relative}`, ROOT);
+}
+
+export function packageVersion(): string {
+  return (JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string }).version;
 }

@@ -1,0 +1,116 @@
+import { performance } from "node:perf_hooks";
+import { type NesoError, toNesoError } from "../core/error.js";
+import type { Log } from "../core/log.js";
+import { releaseAll } from "../core/owner.js";
+import { formatShape, type Tensor } from "../core/tensor.js";
+import type { ComputeTimes, Instance, Task } from "./contract.js";
+import { joinInputs, joinOutputNames, splitOutputs } from "./join.js";
+
+/** The receiver takes over the outputs, and releases them. They never share memory with the inputs. */
+export type RunCallback = (error: NesoError | undefined, outputs: readonly Tensor[]) => void;
+
+/** A runtime that takes one set of tensors. It calls `done` exactly once, now or later, and never throws. */
+export type TensorRunner = (
+  inputs: readonly Tensor[],
+  outputNames: readonly string[],
+  done: RunCallback,
+) => void;
+
+/** What became of some of a batch's tasks. */
+interface Outcome {
+  readonly tasks: readonly Task[];
+  readonly error: NesoError | undefined;
+  readonly outputs: readonly Tensor[];
+}
+
+interface Batch {
+  /** Groups still to run, last first. It starts as the whole batch. */
+  readonly groups: (readonly Task[])[];
+  readonly outcomes: Outcome[];
+  readonly times: { input: number; infer: number; output: number };
+  readonly finished: (times: ComputeTimes) => void;
+}
+
+/** Adapts a runtime that takes joined tensors to the instance contract. Instances can share one. */
+export class JoinedInstance implements Instance {
+  readonly #run: TensorRunner;
+  readonly #modelName: string;
+  readonly #log: Log;
+  #joinable = true;
+
+  constructor(run: TensorRunner, modelName: string, log: Log) {
+    this.#run = run;
+    this.#modelName = modelName;
+    this.#log = log;
+  }
+
+  execute(tasks: readonly Task[], finished: (times: ComputeTimes) => void): void {
+    const groups = this.#joinable ? [tasks] : tasks.map((task) => [task]).reverse();
+    this.#runNext({ groups, outcomes: [], times: { input: 0, infer: 0, output: 0 }, finished });
+  }
+
+  #runNext(batch: Batch): void {
+    const tasks = batch.groups.pop()!;
+    const began = performance.now();
+    let rows = 0;
+    for (const task of tasks) rows += task.rows;
+    let inputs: Tensor[];
+    try {
+      inputs = joinInputs(tasks, rows);
+    } catch (thrown) {
+      this.#record(batch, { tasks, error: toNesoError(thrown), outputs: [] }, rows);
+      return;
+    }
+    const joined = performance.now();
+    batch.times.input += joined - began;
+    this.#run(inputs, joinOutputNames(tasks), (error, outputs) => {
+      batch.times.infer += performance.now() - joined;
+      releaseAll(inputs);
+      this.#record(batch, { tasks, error, outputs }, rows);
+    });
+  }
+
+  #record(batch: Batch, outcome: Outcome, rows: number): void {
+    const { tasks } = outcome;
+    if (tasks.length === 1 || (outcome.error === undefined && this.#splittable(outcome.outputs, rows))) {
+      batch.outcomes.push(outcome);
+    } else {
+      // One request's values can fail a whole run, as a token id outside the vocabulary does.
+      // Halving finds it, so that it fails alone.
+      releaseAll(outcome.outputs);
+      const half = tasks.length >> 1;
+      batch.groups.push(tasks.slice(half), tasks.slice(0, half));
+    }
+    if (batch.groups.length > 0) setImmediate(() => this.#runNext(batch));
+    else answer(batch);
+  }
+
+  #splittable(outputs: readonly Tensor[], rows: number): boolean {
+    const odd = outputs.find((output) => output.shape[0] !== rows);
+    if (odd && this.#joinable) {
+      this.#joinable = false;
+      this.#log.warn(
+        `model '${this.#modelName}' gave output '${odd.name}' the shape ${formatShape(odd.shape)} for a ` +
+          `batch of ${rows} rows, so its requests now run one at a time; its config should list its ` +
+          "inputs and outputs with max_batch_size: 0",
+      );
+    }
+    return this.#joinable;
+  }
+}
+
+function answer({ outcomes, times, finished }: Batch): void {
+  const began = performance.now();
+  const answers = outcomes.map(({ tasks, outputs }) =>
+    tasks.length === 1 ? [outputs] : splitOutputs(outputs, tasks),
+  );
+  times.output = performance.now() - began;
+  finished(times);
+  outcomes.forEach(({ tasks, error, outputs }, group) => {
+    for (let i = 0; i < tasks.length; i++) {
+      if (error) tasks[i]!.fail(error, true);
+      else tasks[i]!.respond(answers[group]![i], true);
+    }
+    releaseAll(outputs);
+  });
+}

@@ -1,0 +1,45 @@
+import { join } from "node:path";
+import { completeConfig } from "../../config/complete.js";
+import { checkAgainstSignature } from "../../config/match-signature.js";
+import { invalidArgument, messageOf } from "../../core/error.js";
+import { prestartThread, ThreadTask } from "../../platform/compute-threads.js";
+import { activeInstanceCount, type Backend, type BackendModel, type LoadContext } from "../contract.js";
+import { JoinedInstance } from "../joined-instance.js";
+import { sharedEnvironment } from "./environment.js";
+import { findModelFile } from "./model-file.js";
+import { createRunner } from "./runner.js";
+import type { closeSession, openSession } from "./session.js";
+import { sessionSettings } from "./settings.js";
+
+const openOnThread = new ThreadTask<typeof openSession>("backends/onnx/session.js", "openSession");
+const closeOnThread = new ThreadTask<typeof closeSession>("backends/onnx/session.js", "closeSession");
+
+async function open(context: LoadContext): Promise<BackendModel> {
+  const { config, log } = context;
+  prestartThread();
+  const path = await findModelFile(join(context.versionDirectory, config.default_model_filename));
+  const { env, globalThreadPool } = sharedEnvironment(context);
+  const settings = sessionSettings(context, globalThreadPool);
+  const opened = await openOnThread.run({ env, path, settings }).catch((cause: unknown) => {
+    throw invalidArgument(`ONNX Runtime cannot load ${path}: ${messageOf(cause)}`);
+  });
+  const close = () => closeOnThread.run({ session: opened.session, runOptions: opened.runOptions });
+
+  try {
+    if (context.autoComplete) completeConfig(config, opened.signature, context);
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return {
+    async start() {
+      checkAgainstSignature(config, opened.signature);
+      // One session serves every instance, so the weights are in memory once.
+      const instance = new JoinedInstance(createRunner(opened, config.name), config.name, log);
+      return Array.from({ length: activeInstanceCount(config) }, () => instance);
+    },
+    close,
+  };
+}
+
+export const onnxBackend: Backend = { open };

@@ -1,0 +1,70 @@
+// Opens and closes sessions. Both can take seconds, so they are called on a compute thread.
+import type { ModelSignature } from "../../config/signature.js";
+import { type Address, trimNativeMemory } from "../../platform/native.js";
+import { ortApi } from "./c-api.js";
+import { hasFixedCost } from "./fixed-cost.js";
+import { readGraphOutline } from "./graph.js";
+import type { SessionSettings } from "./settings.js";
+import { readSignature } from "./signature.js";
+
+export interface SessionHandles {
+  readonly session: Address;
+  readonly runOptions: Address;
+}
+
+export interface OpenedSession extends SessionHandles {
+  readonly signature: ModelSignature;
+  /** Whether the cost of a run follows from its input shapes alone. */
+  readonly fixedCost: boolean;
+}
+
+function applySettings(options: Address, settings: SessionSettings): void {
+  const ort = ortApi();
+  ort.SetSessionGraphOptimizationLevel(options, settings.optimizationLevel);
+  ort.SetSessionExecutionMode(options, settings.parallel ? 1 : 0);
+  if (settings.globalThreadPool) {
+    ort.DisablePerSessionThreads(options);
+  } else {
+    ort.SetIntraOpNumThreads(options, settings.intraOpThreads);
+    ort.SetInterOpNumThreads(options, settings.interOpThreads);
+  }
+  if (!settings.memoryArena) ort.DisableCpuMemArena(options);
+  if (!settings.memoryPattern) ort.DisableMemPattern(options);
+  for (const [key, value] of settings.sessionEntries) ort.AddSessionConfigEntry(options, key, value);
+}
+
+export function openSession(job: { env: Address; path: string; settings: SessionSettings }): OpenedSession {
+  const ort = ortApi();
+  const options = ort.CreateSessionOptions();
+  let session = 0;
+  let runOptions = 0;
+  try {
+    applySettings(options, job.settings);
+    session = ort.CreateSession(job.env, job.path, options);
+    runOptions = ort.CreateRunOptions();
+    for (const [key, value] of job.settings.runEntries) ort.AddRunConfigEntry(runOptions, key, value);
+
+    const outline = readGraphOutline(job.path);
+    const signature = readSignature(session, outline);
+    const inputNames = signature.inputs.map((input) => input.name);
+    const fixedCost =
+      outline !== undefined &&
+      signature.inputs.every((input) => input.datatype !== "BYTES") &&
+      hasFixedCost(outline.nodes, inputNames);
+    return { session, runOptions, signature, fixedCost };
+  } catch (error) {
+    closeSession({ session, runOptions });
+    throw error;
+  } finally {
+    ort.ReleaseSessionOptions(options);
+    // Loading frees the file's own copy of the weights.
+    trimNativeMemory();
+  }
+}
+
+export function closeSession({ session, runOptions }: SessionHandles): void {
+  const ort = ortApi();
+  ort.ReleaseRunOptions(runOptions);
+  ort.ReleaseSession(session);
+  trimNativeMemory();
+}

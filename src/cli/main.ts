@@ -1,0 +1,25 @@
+#!/usr/bin/env node
+import { Command } from "commander";
+import { messageOf } from "../core/error.js";
+import { packageVersion } from "../platform/package-files.js";
+import { printable } from "../telemetry/logger.js";
+import { checkCommand } from "./check.js";
+import { initCommand } from "./init.js";
+import { serveCommand } from "./serve.js";
+
+// A log reader that goes away, as `| head` does, must not take the server with it.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
+const program = new Command("neso")
+  .description("An inference server for Triton model repositories. With no command, it serves.")
+  .version(packageVersion())
+  .addCommand(serveCommand(), { isDefault: true })
+  .addCommand(checkCommand())
+  .addCommand(initCommand());
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.stderr.write(`error: ${printable(messageOf(error))}\n`);
+  process.exitCode = 1;
+}

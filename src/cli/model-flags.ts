@@ -1,0 +1,33 @@
+// The flags that decide how models load. `serve` and `check` share them.
+import { type Command, Option } from "commander";
+import type { ServerOptions } from "../options.js";
+import { backendSetting, boolean, repeated } from "./flag-values.js";
+
+export interface ModelFlags {
+  modelConfigName?: string;
+  disableAutoCompleteConfig?: true;
+  strictModelConfig?: boolean;
+  backendConfig?: ServerOptions["backendConfig"];
+  modelRepository?: string[];
+  modelStore?: string[];
+}
+
+export function addModelFlags(command: Command): Command {
+  return command
+    .optionsGroup("Models:")
+    .option("--model-repository <folder>", "a model repository; repeat it for several", repeated)
+    .addOption(new Option("--model-store <folder>").argParser(repeated).hideHelp())
+    .option("--model-config-name <name>", "prefer configs/<name>.pbtxt to config.pbtxt")
+    .option("--disable-auto-complete-config", "do not complete configs from the model files")
+    .option("--strict-model-config <bool>", "the same, when true", boolean)
+    .option("--backend-config <setting>", "[<backend>,]<key>=<value>; repeatable", backendSetting);
+}
+
+export function modelOptions(flags: ModelFlags): ServerOptions & { modelRepository: string[] } {
+  return {
+    modelRepository: [...(flags.modelRepository ?? []), ...(flags.modelStore ?? [])],
+    modelConfigName: flags.modelConfigName,
+    autoCompleteConfig: !flags.disableAutoCompleteConfig && !flags.strictModelConfig,
+    backendConfig: flags.backendConfig,
+  };
+}

@@ -1,0 +1,128 @@
+import type { Command } from "commander";
+import { MAX_BYTES_SETTING, type ServerOptions } from "../options.js";
+import { LOG_FORMATS, type LogFormat, type LogSettings } from "../telemetry/logger.js";
+import { boolean, integer, metricsSetting, oneOf, port, repeated, verbosity } from "./flag-values.js";
+import { addModelFlags, type ModelFlags, modelOptions } from "./model-flags.js";
+
+const COMPRESSIONS = ["none", "low", "medium", "high"] as const;
+
+export interface ServeFlags extends ModelFlags {
+  modelLoadThreadCount?: number;
+  modelLoadRetryCount?: number;
+  exitOnError?: boolean;
+  strictReadiness?: boolean;
+  exitTimeoutSecs?: number;
+  maxQueueBytes?: number;
+  id?: string;
+  host?: string;
+  corsOrigin?: string[];
+  allowHttp?: boolean;
+  httpAddress?: string;
+  httpPort?: number;
+  httpMaxInputSize?: number;
+  allowGrpc?: boolean;
+  grpcAddress?: string;
+  grpcPort?: number;
+  grpcInferResponseCompressionLevel?: (typeof COMPRESSIONS)[number];
+  allowMetrics?: boolean;
+  allowCpuMetrics?: boolean;
+  metricsAddress?: string;
+  metricsPort?: number;
+  metricsIntervalMs?: number;
+  metricsConfig?: ReturnType<typeof metricsSetting>;
+  logFormat?: LogFormat;
+  logFile?: string;
+  logVerbose?: boolean;
+  logInfo?: boolean;
+  logWarning?: boolean;
+  logError?: boolean;
+}
+
+export function addServeFlags(command: Command): Command {
+  return addModelFlags(command)
+    .option("--model-load-thread-count <n>", "how many models load at once (4)", integer(1, 1024))
+    .option("--model-load-retry-count <n>", "how often a failed load is tried again (0)", integer(0, 1000))
+    .optionsGroup("Server:")
+    .option("--host <address>", "the address to listen on (NESO_HOST, or 127.0.0.1)")
+    .option("--exit-on-error <bool>", "exit if a model fails to load (true)", boolean)
+    .option("--strict-readiness <bool>", "be ready only while every model is (true)", boolean)
+    .option("--exit-timeout-secs <n>", "how long to wait for requests at exit (30)", integer(0, 2_000_000))
+    .option(
+      "--max-queue-bytes <n>",
+      "the most input that may wait (512 MiB)",
+      integer(1, Number.MAX_SAFE_INTEGER),
+    )
+    .option("--cors-origin <origin>", "a web origin that may call the server, or *; repeatable", repeated)
+    .option("--id <name>", "the name in the server's metadata (neso)")
+    .optionsGroup("HTTP:")
+    .option("--allow-http <bool>", "serve HTTP (true)", boolean)
+    .option("--http-address <address>", "its address (--host)")
+    .option("--http-port <port>", "its port (8000)", port)
+    .option("--http-max-input-size <bytes>", "the largest body (64 MiB)", integer(1, MAX_BYTES_SETTING))
+    .optionsGroup("gRPC:")
+    .option("--allow-grpc <bool>", "serve gRPC (true)", boolean)
+    .option("--grpc-address <address>", "its address (--host)")
+    .option("--grpc-port <port>", "its port (8001)", port)
+    .option("--grpc-infer-response-compression-level <level>", COMPRESSIONS.join(", "), oneOf(COMPRESSIONS))
+    .optionsGroup("Metrics:")
+    .option("--allow-metrics <bool>", "serve Prometheus metrics (true)", boolean)
+    .option("--metrics-address <address>", "their address (the HTTP address)")
+    .option("--metrics-port <port>", "their port (8002)", port)
+    .option("--allow-cpu-metrics <bool>", "include the machine's CPU and memory (true)", boolean)
+    .option(
+      "--metrics-interval-ms <n>",
+      "the span over which CPU use is averaged (2000)",
+      integer(1, 86_400_000),
+    )
+    .option("--metrics-config <setting>", "<key>=<value>; repeatable", metricsSetting)
+    .optionsGroup("Logging:")
+    .option("--log-format <format>", LOG_FORMATS.join(", "), oneOf(LOG_FORMATS))
+    .option("--log-file <file>", "append the log to a file")
+    .option("--log-verbose <level>", "above 0, also log each refused request (0)", verbosity)
+    .option("--log-info <bool>", "log information (true)", boolean)
+    .option("--log-warning <bool>", "log warnings (true)", boolean)
+    .option("--log-error <bool>", "log errors (true)", boolean);
+}
+
+export function logSettings(flags: ServeFlags): LogSettings {
+  return {
+    format: flags.logFormat,
+    file: flags.logFile,
+    verbose: flags.logVerbose,
+    info: flags.logInfo,
+    warning: flags.logWarning,
+    error: flags.logError,
+  };
+}
+
+export function serverOptions(flags: ServeFlags): ServerOptions & { modelRepository: string[] } {
+  return {
+    ...modelOptions(flags),
+    modelLoadThreadCount: flags.modelLoadThreadCount,
+    modelLoadRetryCount: flags.modelLoadRetryCount,
+    exitOnError: flags.exitOnError,
+    strictReadiness: flags.strictReadiness,
+    exitTimeoutSecs: flags.exitTimeoutSecs,
+    maxQueueBytes: flags.maxQueueBytes,
+    id: flags.id,
+    host: flags.host,
+    corsOrigins: flags.corsOrigin,
+    http: flags.allowHttp !== false && {
+      host: flags.httpAddress,
+      port: flags.httpPort,
+      maxInputSize: flags.httpMaxInputSize,
+    },
+    grpc: flags.allowGrpc !== false && {
+      host: flags.grpcAddress,
+      port: flags.grpcPort,
+      responseCompression: flags.grpcInferResponseCompressionLevel,
+    },
+    metrics: flags.allowMetrics !== false && {
+      host: flags.metricsAddress ?? flags.httpAddress,
+      port: flags.metricsPort,
+      cpu: flags.allowCpuMetrics,
+      intervalMs: flags.metricsIntervalMs,
+      ...flags.metricsConfig,
+    },
+  };
+}

@@ -1,0 +1,94 @@
+import { existsSync } from "node:fs";
+import { Command } from "commander";
+import { invalidArgument, messageOf } from "../core/error.js";
+import type { Log } from "../core/log.js";
+import { didYouMean } from "../core/suggest.js";
+import { createServer, type Server, type ServerOptions } from "../index.js";
+import { exitByForce } from "../platform/native.js";
+import { createLog, printable } from "../telemetry/logger.js";
+import { curlExample } from "./curl-example.js";
+import { addServeFlags, logSettings, type ServeFlags, serverOptions } from "./serve-flags.js";
+import { addTritonFlags, reviewTritonFlags } from "./triton-flags.js";
+
+/** `npm start` and a terminal each pass on the same Ctrl-C, which must not count as a second one. */
+const REPEATED_SIGNAL_MS = 1000;
+
+function optionsFrom(file: string | undefined, flags: ServeFlags, command: Command): ServerOptions {
+  const options = serverOptions(flags);
+  const hasRepository = options.modelRepository.length > 0;
+  if (file === undefined && !hasRepository) {
+    throw invalidArgument("there is nothing to serve: pass --model-repository=FOLDER, or a model file");
+  }
+  if (file !== undefined && hasRepository) {
+    throw invalidArgument(`unexpected argument '${file}': serve either a model file or --model-repository`);
+  }
+  if (!options.http && !options.grpc)
+    throw invalidArgument("--allow-http and --allow-grpc cannot both be false");
+  const commands = command.parent!.commands.map((sibling) => sibling.name());
+  const misspelt = file !== undefined && !existsSync(file) && didYouMean(file, commands);
+  if (misspelt) throw invalidArgument(`there is no command or model file '${file}'${misspelt}`);
+  return { ...options, modelFile: file };
+}
+
+/** `process.exit` would wait for any model that is still computing, so the log is flushed by hand. */
+async function leave(status: number): Promise<never> {
+  const flushed = [process.stdout, process.stderr].map(
+    (stream) => new Promise((done) => stream.write("", done)),
+  );
+  await Promise.race([Promise.all(flushed), new Promise((done) => setTimeout(done, 1000))]);
+  return exitByForce(status);
+}
+
+function stopOnSignal(started: () => Server | undefined, log: Log): void {
+  let firstAt: number | undefined;
+  const stop = async (signal: string): Promise<void> => {
+    if (firstAt !== undefined) {
+      if (signal === "SIGINT" && Date.now() - firstAt > REPEATED_SIGNAL_MS) await leave(130);
+      return;
+    }
+    firstAt = Date.now();
+    log.info(`Signal ${signal} received.`);
+    try {
+      await started()?.close();
+    } catch (error) {
+      log.error(messageOf(error));
+      await leave(1);
+    }
+    await leave(0);
+  };
+  process.on("SIGTERM", stop).on("SIGINT", stop);
+}
+
+async function serve(file: string | undefined, flags: ServeFlags, command: Command): Promise<void> {
+  const options = optionsFrom(file, flags, command);
+  const warnings = reviewTritonFlags(command);
+  const log = createLog(logSettings(flags));
+  for (const warning of warnings) log.warn(warning);
+
+  let server: Server | undefined;
+  stopOnSignal(() => server, log);
+  try {
+    server = await createServer({ ...options, log });
+    const ready = (await server.repositoryIndex()).find((entry) => entry.state === "READY");
+    const { http } = await server.listen();
+    if (ready === undefined) log.warn("no model is being served");
+    else if (http) log.info(`Try it:\n${curlExample(http, server.modelMetadata(ready.name))}`);
+  } catch (error) {
+    // Whoever reads the log must find the cause there, and whoever watches the terminal must too.
+    const logIsJson = flags.logFormat === "json";
+    if (logIsJson || flags.logFile !== undefined) log.error(messageOf(error));
+    if (!logIsJson || flags.logFile !== undefined || flags.logError === false) {
+      process.stderr.write(`error: ${printable(messageOf(error))}\n`);
+    }
+    await leave(1);
+  }
+}
+
+export function serveCommand(): Command {
+  const command = new Command("serve")
+    .summary("serve a model repository, or one model file")
+    .description("Serves a model repository, or one model file. Every flag of Triton's is recognised.")
+    .argument("[file]", "a model file, such as model.onnx")
+    .action(serve);
+  return addTritonFlags(addServeFlags(command));
+}

@@ -1,0 +1,65 @@
+// The rest of Triton's flags. Neso knows them all, so that a command line carries over: one that would
+// change results or security is refused by name, and the others are accepted with a warning.
+import { type Command, Option } from "commander";
+import { NesoError } from "../core/error.js";
+import { parseBoolean } from "../core/parse-text.js";
+import { repeated } from "./flag-values.js";
+
+const isOff = (value: string) => parseBoolean(value) === false;
+const isEmpty = (value: string) => value === "";
+
+/** Each with a test for the value that asks for nothing. */
+const REFUSED: Readonly<Record<string, (value: string) => boolean>> = {
+  "model-control-mode": (value) => value.toLowerCase() === "none",
+  "load-model": isEmpty,
+  "model-namespacing": isOff,
+  "reuse-http-port": isOff,
+  "reuse-grpc-port": isOff,
+  "http-header-forward-pattern": isEmpty,
+  "grpc-header-forward-pattern": isEmpty,
+  "http-restricted-api": isEmpty,
+  "grpc-restricted-protocol": isEmpty,
+  "grpc-use-ssl": isOff,
+  "grpc-use-ssl-mutual": isOff,
+  "allow-sagemaker": isOff,
+  "allow-vertex-ai": isOff,
+};
+
+/** By the reason that the warning gives. */
+const IGNORED: Readonly<Record<string, string>> = {
+  "they apply to GPUs": `allow-gpu-metrics pinned-memory-pool-byte-size cuda-memory-pool-byte-size
+    cuda-virtual-address-size min-supported-compute-capability model-load-gpu-limit enable-peer-access`,
+  "Neso has no such pools": `http-thread-count grpc-infer-thread-count grpc-infer-allocation-pool-size
+    grpc-max-response-pool-size buffer-manager-thread-count sagemaker-thread-count vertex-ai-thread-count`,
+  "not supported yet": `allow-client-shm repository-poll-secs grpc-server-cert grpc-server-key grpc-root-cert
+    grpc-keepalive-time grpc-keepalive-timeout grpc-keepalive-permit-without-calls
+    grpc-http2-max-pings-without-data grpc-http2-min-recv-ping-interval-without-data
+    grpc-http2-max-ping-strikes grpc-max-connection-age grpc-max-connection-age-grace sagemaker-port
+    sagemaker-safe-port-range vertex-ai-port vertex-ai-default-model trace-config trace-file trace-level
+    trace-rate trace-count trace-log-frequency cache-config cache-directory response-cache-byte-size
+    rate-limit rate-limit-resource backend-directory repoagent-directory host-policy`,
+};
+
+const namesIn = (list: string) => list.split(/\s+/);
+
+export function addTritonFlags(command: Command): Command {
+  for (const name of [...Object.keys(REFUSED), ...Object.values(IGNORED).flatMap(namesIn)]) {
+    command.addOption(new Option(`--${name} <value>`).argParser(repeated).hideHelp());
+  }
+  return command;
+}
+
+/** Throws for a flag that is refused, and gives the warnings for those that are ignored. */
+export function reviewTritonFlags(command: Command): string[] {
+  const valuesOf = (name: string): string[] =>
+    command.getOptionValue(new Option(`--${name}`).attributeName()) ?? [];
+  for (const [name, asksNothing] of Object.entries(REFUSED)) {
+    // The value is left out of the message: a restriction flag holds a secret.
+    if (!valuesOf(name).every(asksNothing))
+      throw new NesoError("unsupported", `--${name} is not supported yet`);
+  }
+  return Object.entries(IGNORED).flatMap(([why, list]) => {
+    const given = namesIn(list).filter((name) => valuesOf(name).length > 0);
+    return given.length === 0 ? [] : `ignoring ${given.map((name) => `--${name}`).join(", ")}: ${why}`;
+  });
+}

@@ -1,0 +1,49 @@
+import { parseBoolean, parseInteger } from "../core/parse-text.js";
+import { didYouMean } from "../core/suggest.js";
+import { configError } from "./location.js";
+import type { ModelConfig } from "./types.js";
+
+/** Reads typed values from a config's `parameters`, and notices those that nothing read. */
+export class ParameterReader {
+  readonly #config: ModelConfig;
+  readonly #asked = new Set<string>();
+
+  constructor(config: ModelConfig) {
+    this.#config = config;
+  }
+
+  text(name: string): string | undefined {
+    this.#asked.add(name);
+    const { parameters } = this.#config;
+    return Object.hasOwn(parameters, name) ? parameters[name]!.string_value : undefined;
+  }
+
+  boolean(name: string): boolean | undefined {
+    return this.#parsed(name, parseBoolean, "true or false");
+  }
+
+  integer(name: string, least: number, most: number): number | undefined {
+    const expected = `a whole number from ${least} to ${most}`;
+    return this.#parsed(name, (text) => parseInteger(text, least, most), expected);
+  }
+
+  /** One warning for each parameter that was never asked for. */
+  unreadWarnings(gpuOnly: readonly string[]): string[] {
+    const { name: model, parameters } = this.#config;
+    return Object.keys(parameters)
+      .filter((name) => !this.#asked.has(name))
+      .map((name) => {
+        const why = gpuOnly.includes(name) ? ": it applies to GPUs" : didYouMean(name, this.#asked);
+        return `model '${model}' ignores the parameter '${name}'${why}`;
+      });
+  }
+
+  #parsed<T>(name: string, parse: (text: string) => T | undefined, expected: string): T | undefined {
+    const text = this.text(name);
+    if (text === undefined) return undefined;
+    const value = parse(text);
+    if (value !== undefined) return value;
+    const problem = `parameter '${name}' must be ${expected}, not ${JSON.stringify(text)}`;
+    throw configError(this.#config.parameters[name]!, "string_value", problem);
+  }
+}

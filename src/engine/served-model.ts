@@ -1,0 +1,147 @@
+import type { BackendModel } from "../backends/contract.js";
+import type { ModelConfig } from "../config/types.js";
+import type { ByteBudget } from "../core/byte-budget.js";
+import type { Clock } from "../core/clock.js";
+import { invalidArgument, NesoError } from "../core/error.js";
+import type { InferCall, InferRequest, InferResponse, Parameters, ResponseSink } from "../core/request.js";
+import { formatShape, shapeFits, type Tensor } from "../core/tensor.js";
+import type { Servable } from "../repository/reconciler.js";
+import type { Scheduler } from "../scheduling/scheduler.js";
+import type { MeasuredModel } from "../telemetry/model-metrics.js";
+import type { ModelStats } from "../telemetry/model-stats.js";
+import type { Labels } from "../telemetry/prometheus.js";
+import { Call } from "./call.js";
+import { classify } from "./classification.js";
+import { type ModelInterface, modelInterface, reshape } from "./interface.js";
+import { checkRequest } from "./validate.js";
+
+export interface ServedModelParts {
+  readonly config: ModelConfig;
+  readonly version: number;
+  readonly backend: BackendModel;
+  readonly scheduler: Scheduler;
+  readonly stats: ModelStats;
+  readonly labels: ReadonlyMap<string, readonly string[]>;
+  readonly clock: Clock;
+  /** Shared by all models. */
+  readonly queueBudget: ByteBudget;
+}
+
+/** One loaded version of a model: it admits requests, and counts those that hold it. */
+export class ServedModel implements Servable, MeasuredModel {
+  readonly config: ModelConfig;
+  readonly version: number;
+  readonly interface: ModelInterface;
+  readonly stats: ModelStats;
+  readonly metricLabels: Labels;
+  readonly clock: Clock;
+  readonly #parts: ServedModelParts;
+  #holders = 0;
+  #drained: (() => void) | undefined;
+
+  constructor(parts: ServedModelParts) {
+    const { config, version } = parts;
+    this.config = config;
+    this.version = version;
+    this.interface = modelInterface(config);
+    this.stats = parts.stats;
+    this.clock = parts.clock;
+    this.#parts = parts;
+    const tags = Object.entries(config.metric_tags).map(([name, value]) => [`_${name}`, value]);
+    this.metricLabels = { ...Object.fromEntries(tags), model: config.name, version: String(version) };
+  }
+
+  /** Throws if the request is refused. Otherwise the sink hears how it ends, in a later turn. */
+  infer(request: InferRequest, sink: ResponseSink): InferCall {
+    const call = new Call(this, request, checkRequest(request, this.interface), sink);
+    try {
+      this.#enqueue(call);
+    } catch (error) {
+      this.stats.recordFailure("REJECTED", 0, call.arrival);
+      throw error;
+    }
+    call.accepted();
+    this.#holders++;
+    this.stats.pending++;
+    return call;
+  }
+
+  #enqueue(call: Call): void {
+    const { queueBudget, scheduler } = this.#parts;
+    if (!queueBudget.take(call.queuedBytes)) {
+      const limit = `${queueBudget.limit} bytes (--max-queue-bytes)`;
+      // Trying again cannot help a request that would not fit in an empty queue.
+      throw call.queuedBytes > queueBudget.limit
+        ? invalidArgument(
+            `the request to model '${this.config.name}' is larger than the whole queue: ${limit}`,
+          )
+        : new NesoError("unavailable", `Exceeds maximum queue size: waiting requests may hold ${limit}`);
+    }
+    try {
+      scheduler.enqueue(call);
+    } catch (error) {
+      queueBudget.give(call.queuedBytes);
+      throw error;
+    }
+  }
+
+  leftQueue(call: Call): void {
+    this.stats.pending--;
+    this.#parts.queueBudget.give(call.queuedBytes);
+  }
+
+  /** False if the call has already started. */
+  withdraw(call: Call): boolean {
+    const withdrawn = this.#parts.scheduler.withdraw(call);
+    if (withdrawn) this.leftQueue(call);
+    return withdrawn;
+  }
+
+  released(): void {
+    if (--this.#holders === 0) this.#drained?.();
+  }
+
+  /** Picks out what the request asked for, in the shape that the config promises. */
+  responseTo(request: InferRequest, produced: readonly Tensor[], parameters?: Parameters): InferResponse {
+    const outputs: Tensor[] = [];
+    if (request.outputs.length === 0) {
+      for (const tensor of produced) outputs.push(this.#reshaped(tensor));
+    }
+    for (const { name, classification } of request.outputs) {
+      const found = produced.find((tensor) => tensor.name === name);
+      if (found === undefined) continue;
+      const tensor = this.#reshaped(found);
+      const labels = this.#parts.labels.get(name) ?? [];
+      outputs.push(
+        classification ? classify(tensor, classification, this.config.max_batch_size > 0, labels) : tensor,
+      );
+    }
+    return { modelName: this.config.name, modelVersion: this.version, id: request.id, parameters, outputs };
+  }
+
+  #reshaped(tensor: Tensor): Tensor {
+    const port = this.interface.outputs.get(tensor.name);
+    if (port?.backendShape === undefined) return tensor;
+    if (shapeFits(tensor.shape, port.backendShape)) return reshape(tensor, port.backendShape, port.shape);
+    throw new NesoError(
+      "internal",
+      `model '${this.config.name}' gave output '${tensor.name}' the shape ${formatShape(tensor.shape)}, ` +
+        `but its config's reshape says ${formatShape(port.backendShape)}`,
+    );
+  }
+
+  /** Stops waiting for fuller batches, because the server is stopping or this version is going. */
+  flush(): void {
+    this.#parts.scheduler.flush();
+  }
+
+  async unload(): Promise<void> {
+    this.flush();
+    if (this.#holders > 0) {
+      await new Promise<void>((resolve) => {
+        this.#drained = resolve;
+      });
+    }
+    await this.#parts.backend.close();
+  }
+}

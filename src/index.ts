@@ -1,0 +1,132 @@
+import { BACKENDS } from "./backends/table.js";
+import { cloneConfig } from "./config/location.js";
+import type { ModelConfig } from "./config/types.js";
+import { ByteBudget } from "./core/byte-budget.js";
+import { NesoError } from "./core/error.js";
+import type { Log } from "./core/log.js";
+import { LATEST_VERSION } from "./core/request.js";
+import type { InferOptions, InferResult, TensorInput } from "./core/values.js";
+import { Engine, type IndexEntry, type ModelMetadata } from "./engine/engine.js";
+import { inferOnce } from "./engine/infer-once.js";
+import { type ResolvedOptions, resolveOptions, type ServerOptions } from "./options.js";
+import { systemClock } from "./platform/system-clock.js";
+import { listenAll, type Service } from "./protocols/listen-all.js";
+import type { Listener } from "./protocols/listener.js";
+import { FileSource } from "./repository/file-source.js";
+import { FolderSource } from "./repository/folder-source.js";
+import { createLog } from "./telemetry/logger.js";
+import { formatTable } from "./telemetry/table.js";
+
+export type { Datatype } from "./core/datatype.js";
+export { type ErrorCode, NesoError } from "./core/error.js";
+export type { InferOptions, InferResult, TensorInput, TensorValue } from "./core/values.js";
+export type { IndexEntry, Log, ModelConfig, ModelMetadata, ServerOptions };
+
+/** Where each listener is, as `host:port`. */
+export interface Addresses {
+  http?: string;
+  grpc?: string;
+  metrics?: string;
+}
+
+export interface Server {
+  /** Runs a model in this process. The request is queued, batched and counted like any other. */
+  infer(model: string, inputs: Record<string, TensorInput>, options?: InferOptions): Promise<InferResult>;
+  modelMetadata(model: string, version?: number): ModelMetadata;
+  /** The config as its backend completed it. */
+  modelConfig(model: string, version?: number): ModelConfig;
+  /** Every model in the repositories, with the state of each version and the reason for any failure. */
+  repositoryIndex(): Promise<IndexEntry[]>;
+  isReady(): boolean;
+  /** Opens the HTTP, gRPC and metrics ports. */
+  listen(): Promise<Addresses>;
+  /** Answers what was accepted, closes the ports and unloads. Rejects if that outlasts `exitTimeoutSecs`. */
+  close(): Promise<void>;
+}
+
+async function loadModels(engine: Engine, { exitOnError }: ResolvedOptions, log: Log): Promise<void> {
+  await engine.start();
+  const statuses = engine.repository.statuses();
+  const rows = statuses.map(({ name, version = "-", state, reason }) => [
+    name,
+    version,
+    reason ? `${state}: ${reason}` : `${state}`,
+  ]);
+  log.info(`\n${formatTable([["Model", "Version", "Status"], ...rows])}`);
+
+  const failures = engine.repository.failures();
+  if (failures.length === 0 || !exitOnError) return;
+  await engine.stop();
+  const names = [...new Set(failures.map(({ name }) => `'${name}'`))];
+  const first = names.length > 1 ? `; ${names[0]}` : "";
+  const cause = failures[0]!.reason!.split("\n")[0];
+  throw new NesoError("invalid_argument", `failed to load ${names.join(", ")}${first}: ${cause}`);
+}
+
+async function shutDown(engine: Engine, listeners: Map<Service, Listener>, seconds: number): Promise<void> {
+  const stopInOrder = async () => {
+    engine.drain();
+    // Metrics stay up until the last request has been counted.
+    await Promise.all([listeners.get("http")?.drain(), listeners.get("grpc")?.drain()]);
+    await engine.stop();
+    await listeners.get("metrics")?.drain();
+  };
+  let timer: NodeJS.Timeout | undefined;
+  const timeout = new Promise<never>((_, reject) => {
+    const error = new NesoError("unavailable", `Exit timeout expired: requests were open after ${seconds} s`);
+    // Even a timeout of 0 leaves an idle server the moment that it needs.
+    timer = setTimeout(() => reject(error), Math.max(seconds * 1000, 250));
+  });
+  try {
+    await Promise.race([stopInOrder(), timeout]);
+  } finally {
+    clearTimeout(timer);
+    for (const listener of listeners.values()) listener.abort();
+  }
+}
+
+/** Loads the models. No port is opened until `listen`. */
+export async function createServer(options: ServerOptions): Promise<Server> {
+  const resolved = resolveOptions(options);
+  const log = options.log ?? createLog({ info: false });
+  const engine = new Engine({
+    ...resolved,
+    sources: [
+      ...resolved.repositories.map((folder) => new FolderSource(folder, options.modelConfigName, log)),
+      ...(options.modelFile === undefined ? [] : [new FileSource(options.modelFile)]),
+    ],
+    backends: BACKENDS,
+    queueBudget: new ByteBudget(resolved.maxQueueBytes),
+    clock: systemClock,
+    log,
+  });
+  await loadModels(engine, resolved, log);
+
+  let listening: Promise<Map<Service, Listener>> | undefined;
+  let closing: Promise<void> | undefined;
+  return {
+    infer: (model, inputs, inferOptions = {}) => inferOnce(engine, model, inputs, inferOptions),
+    modelMetadata: (model, version = LATEST_VERSION) => engine.modelMetadata(model, version),
+    modelConfig: (model, version = LATEST_VERSION) => cloneConfig(engine.modelConfig(model, version)),
+    repositoryIndex: () => engine.repositoryIndex(false),
+    isReady: () => engine.isReady(),
+    async listen() {
+      if (closing) throw new NesoError("unavailable", "Server is stopping");
+      listening ??= listenAll({
+        ...resolved,
+        engine,
+        log,
+        receiveBudget: new ByteBudget(resolved.maxQueueBytes),
+      });
+      return Object.fromEntries([...(await listening)].map(([service, { address }]) => [service, address]));
+    },
+    close() {
+      closing ??= (async () => {
+        log.info("Waiting for in-flight requests to complete.");
+        const listeners = await listening?.catch(() => undefined);
+        await shutDown(engine, listeners ?? new Map(), resolved.exitTimeoutSecs);
+      })();
+      return closing;
+    },
+  };
+}

@@ -1,0 +1,127 @@
+import { invalidArgument } from "./core/error.js";
+import type { Log } from "./core/log.js";
+
+export interface ListenerOptions {
+  host?: string;
+  /** 0 picks a free port. */
+  port?: number;
+}
+
+/** Each of these mirrors a flag of `neso serve`. */
+export interface ServerOptions {
+  /** One or more folders laid out as Triton model repositories. */
+  modelRepository?: string | readonly string[];
+  /** One model file, served under its own name with no config. */
+  modelFile?: string;
+  /** Prefers `configs/<name>.pbtxt` to `config.pbtxt`. */
+  modelConfigName?: string;
+  /** Completes configs from the model files. Default: true. */
+  autoCompleteConfig?: boolean;
+  /** Fails the start if any model fails to load. Default: true. */
+  exitOnError?: boolean;
+  /** The server is ready only while every model is. Default: true. */
+  strictReadiness?: boolean;
+  /** How long `close` waits for requests. Default: 30. */
+  exitTimeoutSecs?: number;
+  /** How many models load at once. Default: 4. */
+  modelLoadThreadCount?: number;
+  modelLoadRetryCount?: number;
+  /** Settings by backend name. Those under "" are for every backend. */
+  backendConfig?: Readonly<Record<string, Readonly<Record<string, string>>>>;
+  /** The most input that may wait in all queues together. Default: 512 MiB. */
+  maxQueueBytes?: number;
+  /** The name in the server's metadata. Default: "neso". */
+  id?: string;
+  /** The address of every listener that names none. Default: `NESO_HOST`, or else 127.0.0.1. */
+  host?: string;
+  /** Web origins that may call the server, or "*". */
+  corsOrigins?: readonly string[];
+  /** Default: port 8000, and bodies of up to 64 MiB. */
+  http?: false | (ListenerOptions & { maxInputSize?: number });
+  /** Default: port 8001, and no compression. */
+  grpc?: false | (ListenerOptions & { responseCompression?: "none" | "low" | "medium" | "high" });
+  /** Default: port 8002 on the HTTP listener's address. */
+  metrics?:
+    | false
+    | (ListenerOptions & {
+        cpu?: boolean;
+        intervalMs?: number;
+        counterLatencies?: boolean;
+        histogramLatencies?: boolean;
+        summaryLatencies?: boolean;
+        summaryQuantiles?: readonly number[];
+      });
+  /** Default: warnings and errors go to standard error. */
+  log?: Log;
+}
+
+/** Buffers and protobuf messages both end here. */
+export const MAX_BYTES_SETTING = 2 ** 31 - 1;
+
+function whole(name: string, value: number | undefined, usual: number, least: number, most: number): number {
+  if (value === undefined) return usual;
+  if (Number.isInteger(value) && value >= least && value <= most) return value;
+  throw invalidArgument(`${name} must be a whole number from ${least} to ${most}, not ${String(value)}`);
+}
+
+export type ResolvedOptions = ReturnType<typeof resolveOptions>;
+
+/** Fills in the defaults, and refuses what cannot work. */
+export function resolveOptions(options: ServerOptions) {
+  const repositories = [options.modelRepository ?? []].flat();
+  if (repositories.length === 0 && options.modelFile === undefined) {
+    throw invalidArgument("there is nothing to serve: give modelRepository or modelFile");
+  }
+  if (repositories.includes("")) throw invalidArgument("the path of a model repository cannot be empty");
+
+  const { http = {}, grpc = {}, metrics = {} } = options;
+  const host = options.host || process.env.NESO_HOST || "127.0.0.1";
+  const endpoint = (name: string, given: ListenerOptions | false, usualHost: string, usualPort: number) =>
+    given && { host: given.host || usualHost, port: whole(`${name}.port`, given.port, usualPort, 0, 65_535) };
+  const endpoints = {
+    http: endpoint("http", http, host, 8000),
+    grpc: endpoint("grpc", grpc, host, 8001),
+    metrics: endpoint("metrics", metrics, (http && http.host) || host, 8002),
+  };
+  const taken = new Map<string, string>();
+  for (const [name, at] of Object.entries(endpoints)) {
+    if (!at || at.port === 0) continue;
+    const address = `${at.host}:${at.port}`;
+    if (taken.has(address))
+      throw invalidArgument(`${taken.get(address)} and ${name} cannot both listen on ${address}`);
+    taken.set(address, name);
+  }
+
+  const measured = metrics || {};
+  return {
+    repositories,
+    endpoints,
+    id: options.id ?? "neso",
+    autoComplete: options.autoCompleteConfig ?? true,
+    exitOnError: options.exitOnError ?? true,
+    strictReadiness: options.strictReadiness ?? true,
+    exitTimeoutSecs: whole("exitTimeoutSecs", options.exitTimeoutSecs, 30, 0, 2_000_000),
+    concurrentLoads: whole("modelLoadThreadCount", options.modelLoadThreadCount, 4, 1, 1024),
+    loadRetries: whole("modelLoadRetryCount", options.modelLoadRetryCount, 0, 0, 1000),
+    maxQueueBytes: whole("maxQueueBytes", options.maxQueueBytes, 512 << 20, 1, Number.MAX_SAFE_INTEGER),
+    maxInputBytes: whole(
+      "http.maxInputSize",
+      (http || undefined)?.maxInputSize,
+      64 << 20,
+      1,
+      MAX_BYTES_SETTING,
+    ),
+    grpcCompression: (grpc || undefined)?.responseCompression ?? "none",
+    backendSettings: options.backendConfig ?? {},
+    // Browsers send an origin in lower case, and with no trailing slash.
+    corsOrigins: (options.corsOrigins ?? []).map((origin) => origin.toLowerCase().replace(/\/$/, "")),
+    metrics: {
+      cpu: measured.cpu ?? true,
+      intervalMs: whole("metrics.intervalMs", measured.intervalMs, 2000, 1, MAX_BYTES_SETTING),
+      counterLatencies: measured.counterLatencies ?? true,
+      histogramLatencies: measured.histogramLatencies ?? true,
+      summaryLatencies: measured.summaryLatencies ?? false,
+      summaryQuantiles: measured.summaryQuantiles ?? [0.5, 0.9, 0.95, 0.99, 0.999],
+    },
+  };
+}

@@ -1,0 +1,64 @@
+import koffi from "koffi";
+
+try {
+  // Koffi runs native calls on a stack of its own, and loading a deep graph needs an ordinary one's size.
+  koffi.config({ sync_stack_size: 8 << 20 });
+} catch {
+  // The program that embeds us has already used koffi, so its settings stand.
+}
+
+export { koffi };
+
+/** A native pointer. User-space addresses fit in a double, and numbers cross threads cheaply. */
+export type Address = number;
+
+/** Valid for as long as the caller keeps `bytes` referenced. */
+export function addressOf(bytes: Uint8Array): Address {
+  return Number(koffi.address(bytes));
+}
+
+/** Sees native memory without copying it. The view must not be used once that memory is freed. */
+export function viewOf(address: Address, length: number): Uint8Array {
+  return length === 0 ? new Uint8Array(0) : new Uint8Array(koffi.view(BigInt(address), length));
+}
+
+const libc = koffi.load(process.platform === "win32" ? "msvcrt.dll" : null);
+
+/** Binds a function of the C library, or gives undefined where the system has none by that name. */
+export function libcFunction<F>(prototype: string): F | undefined {
+  try {
+    return libc.func(prototype) as F;
+  } catch {
+    return undefined;
+  }
+}
+
+const memcpy = libc.func("void memcpy(uintptr_t to, uintptr_t from, size_t length)");
+
+export function copyInto(to: Address | Uint8Array, from: Address | Uint8Array, length: number): void {
+  if (length === 0) return;
+  memcpy(
+    typeof to === "number" ? to : addressOf(to),
+    typeof from === "number" ? from : addressOf(from),
+    length,
+  );
+}
+
+/** Sets it for native code too: off the main thread, `process.env` is only a copy. */
+export function setDefaultEnvironmentVariable(name: string, value: string): void {
+  process.env[name] ??= value;
+  libcFunction<(name: string, value: string, overwrite: number) => number>(
+    "int setenv(const char *, const char *, int)",
+  )?.(name, value, 0);
+}
+
+/** Hands freed native memory back to the system. Only glibc needs to be asked. */
+export function trimNativeMemory(): void {
+  libcFunction<(pad: number) => number>("int malloc_trim(size_t pad)")?.(0);
+}
+
+/** Leaves at once. `process.exit` would wait for every thread that is inside a native call. */
+export function exitByForce(status: number): never {
+  libcFunction<(status: number) => void>("void _exit(int status)")?.(status);
+  process.exit(status);
+}

@@ -1,0 +1,226 @@
+// One gRPC call over HTTP/2. Node's stream object goes no further than this file.
+import {
+  constants,
+  type IncomingHttpHeaders,
+  type OutgoingHttpHeaders,
+  type ServerHttp2Stream,
+} from "node:http2";
+import type { ByteBudget } from "../../core/byte-budget.js";
+import { invalidArgument, NesoError, quote } from "../../core/error.js";
+import type { Log } from "../../core/log.js";
+import { type OwnedBytes, releaseAll, retainAll } from "../../core/owner.js";
+import { FrameReader, type FrameReceiver } from "../../wire/grpc-framing.js";
+import { totalLength } from "../../wire/parts.js";
+import { errorForClient } from "../listener.js";
+import { CompressionStage, compressFrame, decompressFrame, negotiate } from "./compression.js";
+import { encodeStatusMessage, GRPC_STATUS } from "./status.js";
+
+export interface CallContext {
+  readonly log: Log;
+  readonly receiveBudget: ByteBudget;
+  /** zlib's level for replies, or 0 for none. */
+  readonly compressionLevel: number;
+}
+
+/** A method's side of a call. What `message` or `end` throws ends the call with that status. */
+export interface CallHandler {
+  /** The message is borrowed for this call. */
+  message(message: OwnedBytes): void;
+  /** The client will send no more. */
+  end(): void;
+  /** The call ended before the handler finished it. Nothing is called after this. */
+  cancelled(): void;
+  /** `send` returned false earlier, and the client has now caught up. */
+  drained?(): void;
+}
+
+const REPLY_HEADERS = { ":status": 200, "content-type": "application/grpc" };
+const WITH_TRAILERS = { waitForTrailers: true };
+const OK = { "grpc-status": "0" };
+/** A sender is asked to wait once this much is unwritten. */
+const HIGH_WATER_BYTES = 1 << 20;
+
+function ignore(): void {}
+
+export class GrpcCall implements FrameReceiver {
+  readonly headers: IncomingHttpHeaders;
+  readonly #stream: ServerHttp2Stream;
+  readonly #context: CallContext;
+  readonly #frames: FrameReader;
+  #handler: CallHandler | undefined = undefined;
+  #inflating: CompressionStage | undefined = undefined;
+  #deflating: CompressionStage | undefined = undefined;
+  #finished = false;
+  #pauses = 0;
+
+  constructor(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, context: CallContext) {
+    this.headers = headers;
+    this.#stream = stream;
+    this.#context = context;
+    this.#frames = new FrameReader(this, context.receiveBudget);
+    // A reset also closes the stream, which is where it is dealt with.
+    stream.on("error", ignore);
+  }
+
+  start(handler: CallHandler): void {
+    const stream = this.#stream;
+    this.#handler = handler;
+    stream.on("data", (chunk: Buffer) => {
+      try {
+        if (!this.#finished) this.#frames.push(chunk);
+      } catch (thrown) {
+        this.abort(thrown);
+      }
+      if (this.#finished) this.#frames.discard();
+    });
+    stream.on("end", () => (this.#inflating ? this.#inflating.after(() => this.#ended()) : this.#ended()));
+    stream.on("close", () => {
+      this.#frames.discard();
+      if (this.#finished) return;
+      this.#finished = true;
+      handler.cancelled();
+    });
+    if (handler.drained) stream.on("drain", () => this.#drained());
+  }
+
+  frame(message: OwnedBytes, compressed: boolean): void {
+    if (!compressed && this.#inflating === undefined) {
+      this.#deliver(message);
+      return;
+    }
+    this.#inflating ??= new CompressionStage((thrown) => this.abort(thrown));
+    this.pause();
+    this.#inflating.after(async () => {
+      try {
+        this.#deliver(compressed ? await decompressFrame(message, this.#encoding(), this.#context) : message);
+      } finally {
+        this.resume();
+      }
+    });
+  }
+
+  #encoding(): string {
+    return String(this.headers["grpc-encoding"] ?? "identity");
+  }
+
+  #deliver(message: OwnedBytes): void {
+    try {
+      if (!this.#finished) this.#handler!.message(message);
+    } finally {
+      message.owner?.release();
+    }
+  }
+
+  #ended(): void {
+    // Node also ends the readable side of a stream that was reset.
+    if (this.#finished || this.#stream.rstCode || this.#stream.destroyed) return;
+    try {
+      if (this.#frames.insideMessage) throw invalidArgument("the request ends inside a gRPC message");
+      this.#handler!.end();
+    } catch (thrown) {
+      this.abort(thrown);
+    }
+  }
+
+  #drained(): void {
+    if (!this.#finished && !this.congested) this.#handler!.drained?.();
+  }
+
+  /** Stops reading from the client until a matching `resume`. Messages already read still arrive. */
+  pause(): void {
+    if (this.#pauses++ === 0) this.#stream.pause();
+  }
+
+  resume(): void {
+    if (--this.#pauses === 0) this.#stream.resume();
+  }
+
+  get congested(): boolean {
+    return this.#stream.writableLength + (this.#deflating?.bytes ?? 0) >= HIGH_WATER_BYTES;
+  }
+
+  /** Sends one framed message, whose parts are borrowed for this call. `last` also ends the call as OK. */
+  send(parts: readonly OwnedBytes[], last = false): void {
+    if (this.#finished) return;
+    this.#finished = last;
+    const compression = this.#context.compressionLevel > 0 ? negotiate(this.headers) : undefined;
+    if (compression === undefined) {
+      this.#write(parts, last, REPLY_HEADERS);
+      return;
+    }
+    this.#deflating ??= new CompressionStage(() => this.#stream.close(constants.NGHTTP2_INTERNAL_ERROR));
+    const compressing = compressFrame(parts, compression, this.#context.compressionLevel);
+    this.#deflating.after(async () => {
+      this.#write([await compressing], last, { ...REPLY_HEADERS, "grpc-encoding": compression });
+      setImmediate(() => this.#drained());
+    }, totalLength(parts));
+  }
+
+  #write(parts: readonly OwnedBytes[], last: boolean, headers: OutgoingHttpHeaders): void {
+    const stream = this.#stream;
+    if (stream.destroyed || stream.closed) return;
+    if (!stream.headersSent) stream.respond(headers, WITH_TRAILERS);
+    if (last) this.#sendTrailersAtEnd(OK);
+    if (parts.length === 1 && parts[0]!.owner === undefined) {
+      if (last) stream.end(parts[0]!.bytes);
+      else stream.write(parts[0]!.bytes);
+      return;
+    }
+    retainAll(parts);
+    stream.cork();
+    // Each part is released by its own write: after a reset, an earlier one can still be in the socket.
+    for (const part of parts) stream.write(part.bytes, () => releaseAll([part]));
+    stream.uncork();
+    if (last) stream.end();
+  }
+
+  #sendTrailersAtEnd(trailers: OutgoingHttpHeaders): void {
+    this.#stream.on("wantTrailers", () => {
+      if (!this.#stream.destroyed) this.#stream.sendTrailers(trailers);
+    });
+  }
+
+  /** Ends the call, as OK or with the status of `thrown`. */
+  finish(thrown?: unknown): void {
+    if (this.#finished) return;
+    this.#finished = true;
+    let trailers: OutgoingHttpHeaders = OK;
+    if (thrown !== undefined) {
+      const { code, message } = errorForClient(thrown, this.#context.log);
+      this.#context.log.debug(`${this.headers[":path"]} failed: ${message}`);
+      trailers = { "grpc-status": String(GRPC_STATUS[code]), "grpc-message": encodeStatusMessage(message) };
+    }
+    if (this.#deflating) this.#deflating.after(() => this.#close(trailers));
+    else this.#close(trailers);
+  }
+
+  /** Ends the call from outside its handler, which is told to drop its work. */
+  abort(thrown: unknown): void {
+    if (this.#finished) return;
+    this.finish(thrown);
+    this.#handler?.cancelled();
+  }
+
+  #close(trailers: OutgoingHttpHeaders): void {
+    const stream = this.#stream;
+    if (stream.destroyed || stream.closed) return;
+    if (stream.headersSent) {
+      this.#sendTrailersAtEnd(trailers);
+      stream.end();
+    } else {
+      stream.respond({ ...REPLY_HEADERS, ...trailers }, { endStream: true });
+    }
+    // Whatever else the client sends is dropped, so that the stream can close.
+    stream.resume();
+  }
+
+  /** Refuses what is not a gRPC request at all. */
+  checkProtocol(): void {
+    const { ":method": method, "content-type": contentType = "" } = this.headers;
+    if (method === "POST" && contentType.startsWith("application/grpc")) return;
+    throw new NesoError(
+      "invalid_argument",
+      `this port speaks gRPC, but got ${method} with ${quote(contentType)}`,
+    );
+  }
+}

@@ -1,0 +1,50 @@
+import type { NesoError } from "../../core/error.js";
+import type { OwnedBytes } from "../../core/owner.js";
+import type { InferCall, InferResponse, ResponseSink } from "../../core/request.js";
+import { messageLimit } from "../../wire/grpc-framing.js";
+import { decodeModelInferRequest } from "../../wire/protobuf/infer-request.js";
+import { encodeModelInferResponse } from "../../wire/protobuf/infer-response.js";
+import type { ProtocolContext } from "../listener.js";
+import type { CallHandler, GrpcCall } from "./call.js";
+import { expectOneMessage } from "./method.js";
+
+/** ModelInfer. The request is submitted as soon as it has arrived, without waiting for the half-close. */
+export class UnaryInfer implements CallHandler, ResponseSink {
+  readonly streaming = false;
+  readonly #call: GrpcCall;
+  readonly #context: ProtocolContext;
+  #received = 0;
+  #inference: InferCall | undefined = undefined;
+
+  constructor(call: GrpcCall, context: ProtocolContext) {
+    this.#call = call;
+    this.#context = context;
+  }
+
+  message(message: OwnedBytes): void {
+    expectOneMessage(++this.#received);
+    const { engine, receiveBudget } = this.#context;
+    this.#inference = engine.infer(decodeModelInferRequest(message, messageLimit(receiveBudget)), this);
+  }
+
+  end(): void {
+    expectOneMessage(this.#received);
+  }
+
+  cancelled(): void {
+    this.#inference?.cancel();
+  }
+
+  send(response: InferResponse): boolean {
+    try {
+      this.#call.send(encodeModelInferResponse(response), true);
+    } catch (thrown) {
+      this.#call.finish(thrown);
+    }
+    return true;
+  }
+
+  fail(error: NesoError): void {
+    this.#call.finish(error);
+  }
+}

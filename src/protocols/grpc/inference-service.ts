@@ -1,0 +1,66 @@
+import { configToMessage } from "../../config/write.js";
+import { parseVersion } from "../../core/request.js";
+import { notBuilt, type ProtocolContext } from "../listener.js";
+import { UnaryInfer } from "./infer.js";
+import { type LongCall, type Method, unary } from "./method.js";
+import { StreamInfer } from "./stream-infer.js";
+
+export const INFERENCE_SERVICE = "inference.GRPCInferenceService";
+
+interface ModelRequest {
+  name: string;
+  version: string;
+}
+
+const NOT_BUILT = {
+  SystemSharedMemoryStatus: "shared memory",
+  SystemSharedMemoryRegister: "shared memory",
+  SystemSharedMemoryUnregister: "shared memory",
+  CudaSharedMemoryStatus: "shared memory",
+  CudaSharedMemoryRegister: "shared memory",
+  CudaSharedMemoryUnregister: "shared memory",
+  TraceSetting: "tracing",
+  LogSettings: "changing log settings while running",
+};
+
+function refuseNamedRepository({ repository_name }: { repository_name: string }): void {
+  if (repository_name !== "") throw notBuilt("naming a repository in 'repository_name'");
+}
+
+export function inferenceService(context: ProtocolContext, longCalls: Set<LongCall>): [string, Method][] {
+  const { engine } = context;
+  const method = <Request>(name: string, answer: (request: Request) => object | Promise<object>) =>
+    unary(INFERENCE_SERVICE, name, answer);
+  const modelMethod = (name: string, answer: (model: string, version: number) => object) =>
+    method(name, (request: ModelRequest) => answer(request.name, parseVersion(request.version)));
+
+  return [
+    [`/${INFERENCE_SERVICE}/ModelInfer`, (call) => new UnaryInfer(call, context)],
+    [`/${INFERENCE_SERVICE}/ModelStreamInfer`, (call) => new StreamInfer(call, context, longCalls)],
+    method("ServerLive", () => ({ live: true })),
+    method("ServerReady", () => ({ ready: engine.isReady() })),
+    method("ServerMetadata", () => engine.serverMetadata()),
+    modelMethod("ModelReady", (name, version) => {
+      try {
+        engine.checkModelReady(name, version);
+        return { ready: true };
+      } catch {
+        return { ready: false };
+      }
+    }),
+    modelMethod("ModelMetadata", (name, version) => engine.modelMetadata(name, version)),
+    modelMethod("ModelConfig", (name, version) => ({
+      config: configToMessage(engine.modelConfig(name, version)),
+    })),
+    modelMethod("ModelStatistics", (name, version) => ({ model_stats: engine.statistics(name, version) })),
+    method("RepositoryIndex", async (request: { repository_name: string; ready: boolean }) => {
+      refuseNamedRepository(request);
+      return { models: await engine.repositoryIndex(request.ready) };
+    }),
+    method("RepositoryModelLoad", () => engine.refuseModelControl()),
+    method("RepositoryModelUnload", () => engine.refuseModelControl()),
+    ...Object.entries(NOT_BUILT).map(([name, feature]) =>
+      method(name, () => Promise.reject(notBuilt(feature))),
+    ),
+  ];
+}

@@ -1,0 +1,80 @@
+import type { Type } from "protobufjs";
+import { invalidArgument, messageOf } from "../../core/error.js";
+import type { OwnedBytes } from "../../core/owner.js";
+import { frame } from "../../wire/grpc-framing.js";
+import { unowned } from "../../wire/parts.js";
+import { serviceSchema } from "../../wire/schema.js";
+import type { CallHandler, GrpcCall } from "./call.js";
+
+export type Method = (call: GrpcCall) => CallHandler;
+
+/** A call that stays open until its client or the server ends it. */
+export interface LongCall {
+  /** The server is stopping: finish what was accepted, then end. */
+  stop(): void;
+}
+
+/** A method's messages as plain objects, through protobufjs. The schema is read at the first use. */
+export class MessageCodec<Request> {
+  readonly #service: string;
+  readonly #method: string;
+
+  constructor(service: string, method: string) {
+    this.#service = service;
+    this.#method = method;
+  }
+
+  get path(): string {
+    return `/${this.#service}/${this.#method}`;
+  }
+
+  #type(which: "resolvedRequestType" | "resolvedResponseType"): Type {
+    return serviceSchema().lookupService(this.#service).methods[this.#method]![which]!;
+  }
+
+  decode({ bytes }: OwnedBytes): Request {
+    const type = this.#type("resolvedRequestType");
+    try {
+      // Byte fields are views, and the message is only borrowed.
+      return type.decode(Buffer.from(bytes)) as Request;
+    } catch (error) {
+      throw invalidArgument(`malformed ${type.name}: ${messageOf(error)}`);
+    }
+  }
+
+  encode(response: object): OwnedBytes[] {
+    const type = this.#type("resolvedResponseType");
+    return [unowned(frame(type.encode(type.fromObject(response)).finish()))];
+  }
+}
+
+export function expectOneMessage(received: number): void {
+  if (received !== 1) throw invalidArgument(`this method takes exactly one message, but got ${received}`);
+}
+
+/** A method with one request and one response. */
+export function unary<Request>(
+  service: string,
+  name: string,
+  answer: (request: Request) => object | Promise<object>,
+): [string, Method] {
+  const codec = new MessageCodec<Request>(service, name);
+  const method: Method = (call) => {
+    let request: Request;
+    let received = 0;
+    return {
+      message(message) {
+        expectOneMessage(++received);
+        request = codec.decode(message);
+      },
+      end() {
+        expectOneMessage(received);
+        Promise.resolve(answer(request))
+          .then((response) => call.send(codec.encode(response), true))
+          .catch((thrown: unknown) => call.finish(thrown));
+      },
+      cancelled() {},
+    };
+  };
+  return [codec.path, method];
+}

@@ -1,0 +1,154 @@
+// One HTTP request and its reply. Node's request and response objects go no further than this file.
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
+import type { ByteBudget } from "../../core/byte-budget.js";
+import type { NesoError } from "../../core/error.js";
+import type { Log } from "../../core/log.js";
+import { type OwnedBytes, releaseAll, retainAll } from "../../core/owner.js";
+import { BodyCollector } from "../../wire/body-collector.js";
+import { concatenate, SMALLEST_UNCOPIED, totalLength, unowned } from "../../wire/parts.js";
+import { errorForClient } from "../listener.js";
+import { HTTP_STATUS } from "./status.js";
+
+/** What all of a listener's exchanges share. */
+export interface ExchangeContext {
+  readonly log: Log;
+  readonly receiveBudget: ByteBudget;
+  /** Set once the server is stopping, so that each reply closes its connection. */
+  closing: boolean;
+}
+
+export interface BodyReader {
+  readonly bodyLimit: number;
+  /** The offset in the body that should be aligned for tensors. */
+  readonly alignedAt: number;
+  tooLarge(size: number): NesoError;
+  /** The body is borrowed for this call. What this throws becomes the reply. */
+  received(body: OwnedBytes): void;
+}
+
+/** Names and values in turn. */
+export type HeaderList = string[];
+
+const EMPTY = unowned(new Uint8Array(0));
+
+export class Exchange {
+  readonly method: string;
+  /** Without the query string. */
+  readonly path: string;
+  readonly headers: IncomingHttpHeaders;
+  /** Sent with whatever the reply turns out to be. */
+  extraHeaders: HeaderList | undefined = undefined;
+  readonly #request: IncomingMessage;
+  readonly #response: ServerResponse;
+  readonly #context: ExchangeContext;
+  #replied = false;
+
+  constructor(request: IncomingMessage, response: ServerResponse, context: ExchangeContext) {
+    const url = request.url!;
+    const query = url.indexOf("?");
+    this.method = request.method!;
+    this.path = query < 0 ? url : url.slice(0, query);
+    this.headers = request.headers;
+    this.#request = request;
+    this.#response = response;
+    this.#context = context;
+  }
+
+  get hungUp(): boolean {
+    return this.#request.socket.destroyed;
+  }
+
+  /** Calls back if the connection closes before the reply is sent. */
+  onHangUp(callback: () => void): void {
+    this.#response.on("close", () => {
+      if (!this.#replied) callback();
+    });
+  }
+
+  readBody(reader: BodyReader): void {
+    const request = this.#request;
+    const declared = this.headers["content-length"];
+    const expected = declared === undefined ? undefined : Number(declared);
+    if (expected !== undefined && expected > reader.bodyLimit) throw reader.tooLarge(expected);
+
+    let whole = EMPTY;
+    let collector: BodyCollector | undefined;
+    request.on("data", (chunk: Buffer) => {
+      if (chunk.length === expected) {
+        whole = unowned(chunk);
+      } else if (!this.#replied) {
+        try {
+          collector ??= this.#collect(expected, reader.alignedAt);
+          const size = collector.length + chunk.length;
+          if (size > reader.bodyLimit) throw reader.tooLarge(size);
+          collector.push(chunk);
+        } catch (thrown) {
+          collector?.discard();
+          this.fail(thrown);
+        }
+      }
+    });
+    request.on("end", () => {
+      if (this.#replied) return;
+      try {
+        if (collector) whole = collector.finish();
+        reader.received(whole);
+      } catch (thrown) {
+        this.fail(thrown);
+      }
+      whole.owner?.release();
+    });
+  }
+
+  #collect(expected: number | undefined, alignedAt: number): BodyCollector {
+    const collector = new BodyCollector(expected, alignedAt, this.#context.receiveBudget);
+    this.#request.on("close", () => collector.discard());
+    return collector;
+  }
+
+  /** The parts are borrowed for this call. Only the first reply counts. */
+  reply(status: number, headers: HeaderList, parts: readonly OwnedBytes[]): void {
+    if (this.#replied) return;
+    this.#replied = true;
+    if (this.hungUp) return;
+    const response = this.#response;
+    const length = totalLength(parts);
+    this.#writeHead(status, headers, length);
+
+    if (parts.length === 1 && parts[0]!.owner === undefined) {
+      response.end(parts[0]!.bytes);
+    } else if (length < SMALLEST_UNCOPIED || response.socket === null) {
+      // A pipelined reply that is still waiting for the socket may never hear that it closed.
+      response.end(concatenate(parts));
+    } else {
+      retainAll(parts);
+      response.once("close", () => releaseAll(parts));
+      response.cork();
+      for (const { bytes } of parts) response.write(bytes);
+      response.end();
+    }
+  }
+
+  #writeHead(status: number, headers: HeaderList, length: number): void {
+    const response = this.#response;
+    if (this.extraHeaders) headers.push(...this.extraHeaders);
+    headers.push("Content-Length", String(length));
+    if (this.#context.closing) response.shouldKeepAlive = false;
+    response.sendDate = false;
+    response.writeHead(status, headers);
+  }
+
+  replyText(status: number, contentType: string, text: string): void {
+    this.reply(status, ["Content-Type", contentType], [unowned(Buffer.from(text))]);
+  }
+
+  replyJson(value: unknown, status = 200): void {
+    this.replyText(status, "application/json", JSON.stringify(value));
+  }
+
+  fail(thrown: unknown, status?: number): void {
+    const { code, message } = errorForClient(thrown, this.#context.log);
+    this.#context.log.debug(`${this.method} ${this.path} failed: ${message}`);
+    this.replyJson({ error: message }, status ?? HTTP_STATUS[code]);
+  }
+}

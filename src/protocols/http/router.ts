@@ -1,0 +1,62 @@
+import { NesoError, quote } from "../../core/error.js";
+import { LATEST_VERSION } from "../../core/request.js";
+import type { Exchange } from "./exchange.js";
+import type { Handler } from "./server.js";
+
+/** The model that a path names. Its name is empty on routes that have none. */
+export interface Target {
+  readonly name: string;
+  readonly version: number;
+}
+
+export interface Route {
+  readonly methods: readonly string[];
+  /** May hold `{name}`, and after it `{version}`, which stands for an optional `/versions/<digits>`. */
+  readonly path: string;
+  readonly handle: (exchange: Exchange, target: Target) => void | Promise<void>;
+}
+
+const MOST_REMEMBERED_PATHS = 4096;
+const LONGEST_REMEMBERED_PATH = 256;
+
+function compile(path: string): RegExp {
+  const pattern = path
+    .replace("{name}", "(?<name>[^/]+)")
+    .replace("{version}", "(?:/versions/(?<version>\\d+))?");
+  return new RegExp(`^${pattern}$`);
+}
+
+/** Node reads a path as Latin-1. Clients send UTF-8, percent-encoded or not. */
+function decodeName(raw: string): string {
+  const bytes = raw.replace(/%([0-9a-f]{2})/gi, (_, hex: string) =>
+    String.fromCharCode(Number.parseInt(hex, 16)),
+  );
+  return Buffer.from(bytes, "latin1").toString("utf8");
+}
+
+/** The first route whose path matches is taken. */
+export function createRouter(routes: readonly Route[]): Handler {
+  const patterns = routes.map((route) => compile(route.path));
+  const remembered = new Map<string, { route: Route; target: Target }>();
+
+  function match(path: string): { route: Route; target: Target } {
+    for (const [index, pattern] of patterns.entries()) {
+      const found = pattern.exec(path);
+      if (found === null) continue;
+      const { name = "", version = LATEST_VERSION } = found.groups ?? {};
+      const matched = { route: routes[index]!, target: { name: decodeName(name), version: Number(version) } };
+      if (remembered.size >= MOST_REMEMBERED_PATHS) remembered.clear();
+      if (path.length <= LONGEST_REMEMBERED_PATH) remembered.set(path, matched);
+      return matched;
+    }
+    throw new NesoError("not_found", `Not Found: there is no route ${quote(path)}`);
+  }
+
+  return (exchange) => {
+    const { route, target } = remembered.get(exchange.path) ?? match(exchange.path);
+    if (route.methods.includes(exchange.method)) return route.handle(exchange, target);
+    const allowed = route.methods.join(", ");
+    exchange.extraHeaders = [...(exchange.extraHeaders ?? []), "Allow", allowed];
+    return exchange.replyJson({ error: `Method Not Allowed: this route takes ${allowed}` }, 405);
+  };
+}

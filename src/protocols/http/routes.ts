@@ -1,0 +1,73 @@
+import { configToJson } from "../../config/write.js";
+import { invalidArgument } from "../../core/error.js";
+import type { Engine } from "../../engine/engine.js";
+import { notBuilt } from "../listener.js";
+import type { Exchange } from "./exchange.js";
+import { type HttpContext, handleInfer } from "./infer.js";
+import { readJsonObject } from "./json-body.js";
+import type { Route, Target } from "./router.js";
+
+const MODEL = "/v2/models/{name}{version}";
+const MAX_INDEX_BODY = 1 << 20;
+
+const get = (path: string, handle: Route["handle"]): Route => ({ methods: ["GET"], path, handle });
+const post = (path: string, handle: Route["handle"]): Route => ({ methods: ["POST"], path, handle });
+
+function refused(path: string, feature: string): Route {
+  return {
+    methods: ["GET", "POST"],
+    path,
+    handle() {
+      throw notBuilt(feature);
+    },
+  };
+}
+
+function modelReady(exchange: Exchange, { name, version }: Target, engine: Engine): void {
+  try {
+    engine.checkModelReady(name, version);
+    exchange.reply(200, [], []);
+  } catch (error) {
+    exchange.fail(error, 400);
+  }
+}
+
+async function repositoryIndex(exchange: Exchange, engine: Engine): Promise<void> {
+  const { ready = false } = await readJsonObject(exchange, MAX_INDEX_BODY);
+  if (typeof ready !== "boolean") throw invalidArgument("'ready' must be true or false");
+  exchange.replyJson(await engine.repositoryIndex(ready));
+}
+
+/** KServe v2, with Triton's extensions. */
+export function inferenceRoutes(context: HttpContext): Route[] {
+  const { engine } = context;
+  const statistics: Route["handle"] = (exchange, { name, version }) =>
+    exchange.replyJson({ model_stats: engine.statistics(name, version) });
+  return [
+    post(`${MODEL}/infer`, (exchange, target) => handleInfer(exchange, target, context)),
+    get("/v2/health/live", (exchange) => exchange.reply(200, [], [])),
+    get("/v2/health/ready", (exchange) => exchange.reply(engine.isReady() ? 200 : 400, [], [])),
+    get("/v2", (exchange) => exchange.replyJson(engine.serverMetadata())),
+    get("/v2/models/stats", statistics),
+    get(`${MODEL}/stats`, statistics),
+    get(`${MODEL}/ready`, (exchange, target) => modelReady(exchange, target, engine)),
+    get(`${MODEL}/config`, (exchange, { name, version }) =>
+      exchange.replyText(200, "application/json", configToJson(engine.modelConfig(name, version))),
+    ),
+    get(MODEL, (exchange, { name, version }) => exchange.replyJson(engine.modelMetadata(name, version))),
+    post("/v2/repository/index", (exchange) => repositoryIndex(exchange, engine)),
+    post("/v2/repository/models/{name}/(load|unload)", () => engine.refuseModelControl()),
+    refused(`${MODEL}/generate(_stream)?`, "the generate extension"),
+    refused("/v2/(system|cuda)sharedmemory(/region/{name})?/(status|register|unregister)", "shared memory"),
+    refused("/v2(/models/{name})?/trace/setting", "tracing"),
+    refused("/v2/logging", "changing log settings while running"),
+  ];
+}
+
+export function metricsRoutes(engine: Engine): Route[] {
+  return [
+    get("/metrics/?", (exchange) =>
+      exchange.replyText(200, "text/plain; charset=utf-8", engine.metricsText()),
+    ),
+  ];
+}

@@ -1,0 +1,56 @@
+import { createServer } from "node:http";
+import { type Endpoint, type Listener, listen, type ProtocolContext } from "../listener.js";
+import { checkOrigin, isListedOrigin } from "../origin.js";
+import { Exchange, type ExchangeContext } from "./exchange.js";
+
+/** What it throws, or rejects with, becomes the reply. */
+export type Handler = (exchange: Exchange) => void | Promise<void>;
+
+const HEADERS_TIMEOUT_MS = 60_000;
+const REQUEST_TIMEOUT_MS = 300_000;
+
+/** True if the request was a browser's preflight, which this has answered. */
+function admitBrowser(exchange: Exchange, origin: string, listed: readonly string[]): boolean {
+  checkOrigin(origin, exchange.headers.host, listed);
+  if (!isListedOrigin(origin, listed)) return false;
+  exchange.extraHeaders = [
+    ...["Access-Control-Allow-Origin", origin],
+    ...["Access-Control-Expose-Headers", "Inference-Header-Content-Length"],
+    ...["Vary", "Origin"],
+  ];
+  if (exchange.method !== "OPTIONS") return false;
+  const asked = exchange.headers["access-control-request-headers"] ?? "";
+  exchange.reply(
+    200,
+    ["Access-Control-Allow-Methods", "GET, POST", "Access-Control-Allow-Headers", asked],
+    [],
+  );
+  return true;
+}
+
+export function serveHttp(
+  handle: Handler,
+  endpoint: Endpoint,
+  flag: string,
+  { log, receiveBudget, corsOrigins }: ProtocolContext,
+): Promise<Listener> {
+  const context: ExchangeContext = { log, receiveBudget, closing: false };
+  const server = createServer(
+    // Triton never closes an idle connection, and its clients do not expect that to race with a request.
+    { keepAliveTimeout: 0, headersTimeout: HEADERS_TIMEOUT_MS, requestTimeout: REQUEST_TIMEOUT_MS },
+    (request, response) => {
+      const exchange = new Exchange(request, response, context);
+      try {
+        const { origin } = exchange.headers;
+        if (origin !== undefined && admitBrowser(exchange, origin, corsOrigins)) return;
+        handle(exchange)?.catch((thrown: unknown) => exchange.fail(thrown));
+      } catch (thrown) {
+        exchange.fail(thrown);
+      }
+    },
+  );
+  const stopTaking = () => {
+    context.closing = true;
+  };
+  return listen(server, endpoint, { flag, log, stopTaking });
+}

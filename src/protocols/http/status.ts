@@ -1,0 +1,13 @@
+import type { ErrorCode } from "../../core/error.js";
+
+export const HTTP_STATUS: Readonly<Record<ErrorCode, number>> = {
+  invalid_argument: 400,
+  not_found: 404,
+  already_exists: 400,
+  permission_denied: 403,
+  unavailable: 503,
+  unsupported: 501,
+  cancelled: 400,
+  internal: 500,
+  unknown: 400,
+};

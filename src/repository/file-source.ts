@@ -1,0 +1,53 @@
+import { stat } from "node:fs/promises";
+import { basename, dirname, extname, parse, resolve } from "node:path";
+import { normalizeConfig } from "../config/normalize.js";
+import { emptyConfig } from "../config/read.js";
+import { invalidArgument } from "../core/error.js";
+import type { ModelSource, ModelSpec } from "./source.js";
+
+/** The backend for a lone file, by its extension. */
+const BACKEND_OF_EXTENSION = new Map([[".onnx", "onnxruntime"]]);
+
+/** Roomier than a repository's default, because a lone file has no config in which to raise it. */
+const MAX_BATCH_SIZE = 64;
+
+/** One model file, with no folders and no config. It is served as version 1, under the file's name. */
+export class FileSource implements ModelSource {
+  readonly location: string;
+
+  constructor(file: string) {
+    this.location = resolve(file);
+  }
+
+  async list(): Promise<string[]> {
+    const found = await stat(this.location).catch(() => undefined);
+    if (found === undefined) throw invalidArgument(`the model file ${this.location} does not exist`);
+    if (found.isDirectory()) {
+      throw invalidArgument(
+        `${this.location} is a folder; to serve a repository, pass it as --model-repository`,
+      );
+    }
+    return [parse(this.location).name];
+  }
+
+  async describe(name: string): Promise<ModelSpec> {
+    const backend = BACKEND_OF_EXTENSION.get(extname(this.location).toLowerCase());
+    if (backend === undefined) {
+      const known = [...BACKEND_OF_EXTENSION.keys()].join(" or ");
+      throw invalidArgument(
+        `cannot tell what kind of model ${this.location} is: its name should end in ${known}`,
+      );
+    }
+    const file = basename(this.location);
+    const config = { ...emptyConfig(), backend, default_model_filename: file };
+    normalizeConfig(config, { modelName: name, versionFiles: [file] });
+    const directory = dirname(this.location);
+    return {
+      name,
+      directory,
+      config,
+      versions: [{ version: 1, directory }],
+      defaultMaxBatchSize: MAX_BATCH_SIZE,
+    };
+  }
+}

@@ -1,0 +1,122 @@
+import { join, resolve } from "node:path";
+import { normalizeConfig } from "../config/normalize.js";
+import { emptyConfig, MAX_CONFIG_BYTES, parseConfigText } from "../config/read.js";
+import type { ModelConfig } from "../config/types.js";
+import { invalidArgument, messageOf } from "../core/error.js";
+import type { Log } from "../core/log.js";
+import { nearest } from "../core/suggest.js";
+import { type FolderListing, listFolder, readSmallFile } from "./folder.js";
+import type { ModelSource, ModelSpec } from "./source.js";
+import { explainNearVersion, selectVersions, versionOfFolder } from "./versions.js";
+
+export const CONFIG_FILE = "config.pbtxt";
+const TRITON_MAX_BATCH_SIZE = 4;
+
+const REPOSITORY_FAULTS: Record<string, string> = {
+  ENOENT: "does not exist",
+  ENOTDIR: "is a file, not a folder; to serve one model file, use 'neso serve FILE'",
+  EACCES: "cannot be read: permission denied",
+};
+
+function explainNoVersion(directory: string, { folders, files, broken }: FolderListing): string {
+  const near = folders.map(explainNearVersion).find((explanation) => explanation !== undefined);
+  const stray = files.find((file) => file.startsWith("model.") || file.endsWith(".onnx"));
+  if (near) return near;
+  if (broken[0]) return `${join(directory, broken[0])} is a symbolic link that leads nowhere`;
+  if (stray) return `move '${stray}' into a version folder, as in ${join(directory, "1", stray)}`;
+  return `${directory} needs a version folder, such as '1', that holds the model's files`;
+}
+
+/** A Triton model repository in a local folder. */
+export class FolderSource implements ModelSource {
+  readonly location: string;
+  readonly #log: Log;
+  readonly #configName: string | undefined;
+
+  constructor(location: string, configName: string | undefined, log: Log) {
+    if (/^[a-z][a-z0-9]+:\/\//i.test(location)) {
+      throw invalidArgument(
+        `the model repository '${location}' is a URL; only local folders are supported yet`,
+      );
+    }
+    this.location = resolve(location);
+    this.#configName = configName;
+    this.#log = log;
+  }
+
+  async list(): Promise<string[]> {
+    const { folders, files, broken } = await listFolder(this.location).catch(
+      (error: NodeJS.ErrnoException) => {
+        const fault = REPOSITORY_FAULTS[error.code ?? ""] ?? `cannot be read: ${messageOf(error)}`;
+        throw invalidArgument(`the model repository ${this.location} ${fault}`);
+      },
+    );
+    if (folders.length > 0 && folders.every((name) => versionOfFolder(name) !== undefined)) {
+      const inner = await listFolder(join(this.location, folders[0]!));
+      if (files.includes(CONFIG_FILE) || inner.files.some((file) => file.startsWith("model."))) {
+        throw invalidArgument(
+          `${this.location} is one model's folder; the model repository is the folder that holds it`,
+        );
+      }
+    }
+    return [...folders, ...broken];
+  }
+
+  async describe(name: string): Promise<ModelSpec> {
+    const directory = join(this.location, name);
+    const listing = await listFolder(directory).catch((error: NodeJS.ErrnoException) => {
+      const fault = error.code === "ENOENT" ? "it is a symbolic link that leads nowhere" : messageOf(error);
+      throw invalidArgument(`cannot read ${directory}: ${fault}`);
+    });
+    const config = await this.#readConfig(directory, listing);
+
+    const available = listing.folders.flatMap((folder) => versionOfFolder(folder) ?? []);
+    if (available.length === 0) {
+      throw invalidArgument(
+        `at least one version must be available: ${explainNoVersion(directory, listing)}`,
+      );
+    }
+    for (const explanation of listing.folders.map(explainNearVersion)) {
+      if (explanation) this.#log.warn(`model '${name}': ${explanation}`);
+    }
+    const selected = selectVersions(available, config.version_policy);
+    if (selected.length === 0) {
+      throw invalidArgument(
+        "at least one version must be available, but version_policy selects none of the versions " +
+          `in ${directory}: ${available.join(", ")}`,
+      );
+    }
+    for (const version of config.version_policy?.specific?.versions ?? []) {
+      if (!available.includes(version))
+        this.#log.warn(`model '${name}' has no folder for version ${version}`);
+    }
+
+    const versions = selected.map((version) => ({ version, directory: join(directory, String(version)) }));
+    const { folders, files, broken } = await listFolder(versions[0]!.directory);
+    normalizeConfig(config, { modelName: name, versionFiles: [...files, ...folders, ...broken] });
+    return { name, directory, config, versions, defaultMaxBatchSize: TRITON_MAX_BATCH_SIZE };
+  }
+
+  async #readConfig(directory: string, { files, broken }: FolderListing): Promise<ModelConfig> {
+    const named = this.#configName === undefined ? [] : [join("configs", `${this.#configName}.pbtxt`)];
+    for (const file of [...named, CONFIG_FILE]) {
+      const path = join(directory, file);
+      const bytes = await readSmallFile(path, MAX_CONFIG_BYTES);
+      if (bytes) return parseConfigText(bytes, path);
+    }
+    // Serving on without a config that its author believes is in force would be worse than stopping.
+    if (broken.includes(CONFIG_FILE)) {
+      throw invalidArgument(`${join(directory, CONFIG_FILE)} is a symbolic link that leads nowhere`);
+    }
+    const misnamed = nearest(
+      CONFIG_FILE,
+      files.filter((file) => /pbtxt|\.txt$|\.pbtx/i.test(file)),
+    );
+    if (misnamed) {
+      this.#log.warn(
+        `${join(directory, misnamed)} is ignored: a model's config must be named ${CONFIG_FILE}`,
+      );
+    }
+    return emptyConfig();
+  }
+}

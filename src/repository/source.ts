@@ -1,0 +1,28 @@
+import type { ModelConfig } from "../config/types.js";
+
+export interface VersionSpec {
+  readonly version: number;
+  readonly directory: string;
+}
+
+/** A model as it ought to be served. */
+export interface ModelSpec {
+  readonly name: string;
+  readonly directory: string;
+  /** With its defaults filled in, but not yet completed by its backend. */
+  readonly config: ModelConfig;
+  /** What a batchable model gets when neither its config nor a flag gives a size. */
+  readonly defaultMaxBatchSize: number;
+  /** Those that the version policy selects. Never empty. */
+  readonly versions: readonly VersionSpec[];
+}
+
+/** Where models come from. */
+export interface ModelSource {
+  /** For messages. */
+  readonly location: string;
+  /** The names of the models that are there now. */
+  list(): Promise<string[]>;
+  /** Throws if the model's layout or config is at fault. */
+  describe(name: string): Promise<ModelSpec>;
+}

@@ -1,0 +1,73 @@
+// What to run next, as a pure function of the queue, the limits and the time.
+import type { ModelConfig } from "../config/types.js";
+
+export interface Waiting<Self> {
+  readonly rows: number;
+  readonly arrival: number;
+  /** Requests can share a batch only if their keys are equal. */
+  readonly batchKey: string;
+  readonly next: Self | undefined;
+}
+
+export interface BatchLimits {
+  /** 0 runs each request alone. */
+  readonly maxRows: number;
+  /** In rising order, and never empty when there is batching. */
+  readonly preferredRows: readonly number[];
+  readonly maxDelayMs: number;
+}
+
+/** The requests to run now, oldest first, or the time at which to ask again if none arrives before. */
+export type BatchPlan<Item> = Item[] | number;
+
+/** Bounds the cost of one decision when a long queue holds many shapes. */
+const MOST_PASSED_OVER = 256;
+
+export function batchLimits({ max_batch_size, dynamic_batching }: ModelConfig): BatchLimits {
+  if (dynamic_batching === undefined) return { maxRows: 0, preferredRows: [], maxDelayMs: 0 };
+  const preferred = dynamic_batching.preferred_batch_size.toSorted((a, b) => a - b);
+  return {
+    maxRows: max_batch_size,
+    preferredRows: preferred.length > 0 ? preferred : [max_batch_size],
+    maxDelayMs: dynamic_batching.max_queue_delay_microseconds / 1000,
+  };
+}
+
+/**
+ * The oldest request always runs first, so none starves. It is joined by later ones of its shape, in
+ * order; one of another shape is passed over, and one that is too large ends the search.
+ */
+export function planBatch<Item extends Waiting<Item>>(
+  oldest: Item,
+  { maxRows, preferredRows, maxDelayMs }: BatchLimits,
+  now: number,
+): BatchPlan<Item> {
+  if (maxRows === 0) return [oldest];
+
+  const largestPreferred = preferredRows[preferredRows.length - 1]!;
+  const chosen: Item[] = [];
+  let rows = 0;
+  let preferredLength = 0;
+  let passedOver = 0;
+  let item: Item | undefined = oldest;
+  for (; item !== undefined && passedOver < MOST_PASSED_OVER; item = item.next) {
+    if (item.batchKey !== oldest.batchKey) {
+      passedOver++;
+      continue;
+    }
+    if (chosen.length > 0 && rows + item.rows > maxRows) break;
+    if (preferredLength === 0 && rows + item.rows > largestPreferred) preferredLength = chosen.length;
+    chosen.push(item);
+    rows += item.rows;
+    if (preferredRows.includes(rows)) preferredLength = chosen.length;
+  }
+
+  const deadline = oldest.arrival + maxDelayMs;
+  const overdue = maxDelayMs > 0 && now >= deadline;
+  if (preferredLength > 0 && !overdue) {
+    chosen.length = preferredLength;
+    return chosen;
+  }
+  const othersWait = item !== undefined || passedOver > 0;
+  return overdue || maxDelayMs === 0 || othersWait || rows >= largestPreferred ? chosen : deadline;
+}

@@ -1,0 +1,105 @@
+import type { Instance } from "../backends/contract.js";
+import type { Alarm, Clock } from "../core/clock.js";
+import { NesoError } from "../core/error.js";
+import { type BatchLimits, planBatch } from "./batch-plan.js";
+import { Queue } from "./queue.js";
+import type { BatchObserver, Job, Scheduler } from "./scheduler.js";
+
+export const MAX_QUEUED_REQUESTS = 65_536;
+
+/** After this long without yielding, batches that run on the event loop let sockets have a turn. */
+const LONGEST_DISPATCH_MS = 5;
+
+/**
+ * The default scheduler and the dynamic batcher: one queue, from which each free instance pulls a batch.
+ * Batches are formed only when one can start, so they grow by themselves under load.
+ */
+export class Batcher implements Scheduler {
+  readonly #queue = new Queue<Job>();
+  readonly #free: Instance[];
+  readonly #clock: Clock;
+  readonly #alarm: Alarm;
+  readonly #observer: BatchObserver;
+  #limits: BatchLimits;
+  #dispatchPending = false;
+  #dispatching = false;
+
+  constructor(instances: readonly Instance[], limits: BatchLimits, clock: Clock, observer: BatchObserver) {
+    this.#free = [...instances];
+    this.#limits = limits;
+    this.#clock = clock;
+    this.#alarm = clock.createAlarm(() => this.#dispatch());
+    this.#observer = observer;
+  }
+
+  enqueue(job: Job): void {
+    if (this.#queue.length >= MAX_QUEUED_REQUESTS) {
+      throw new NesoError("unavailable", `Exceeds maximum queue size of ${MAX_QUEUED_REQUESTS} requests`);
+    }
+    this.#queue.push(job);
+    if (this.#free.length > 0) this.#dispatchAfterIo();
+  }
+
+  withdraw(job: Job): boolean {
+    const withdrawn = this.#queue.remove(job);
+    if (this.#queue.length === 0) this.#alarm.clear();
+    return withdrawn;
+  }
+
+  flush(): void {
+    this.#limits = { ...this.#limits, maxDelayMs: 0 };
+    this.#alarm.clear();
+    this.#dispatch();
+  }
+
+  /** Waiting for the other sockets lets a batch form with no added delay. */
+  #dispatchAfterIo(): void {
+    if (this.#dispatchPending) return;
+    this.#dispatchPending = true;
+    this.#clock.afterIo(this.#afterIo);
+  }
+
+  readonly #afterIo = (): void => {
+    this.#dispatchPending = false;
+    this.#dispatch();
+  };
+
+  #dispatch(): void {
+    // An instance that finishes within `execute` comes back here; the loop below goes on for it.
+    if (this.#dispatching || this.#queue.first === undefined) return;
+    this.#dispatching = true;
+    const began = this.#clock.now();
+    try {
+      for (let now = began; this.#free.length > 0 && this.#queue.first; now = this.#clock.now()) {
+        if (now - began > LONGEST_DISPATCH_MS) {
+          this.#dispatchAfterIo();
+          return;
+        }
+        const plan = planBatch(this.#queue.first, this.#limits, now);
+        if (typeof plan === "number") {
+          this.#alarm.set(plan);
+          return;
+        }
+        this.#execute(this.#free.shift()!, plan, now);
+      }
+      if (this.#limits.maxDelayMs > 0) this.#alarm.clear();
+    } finally {
+      this.#dispatching = false;
+    }
+  }
+
+  #execute(instance: Instance, jobs: Job[], now: number): void {
+    let rows = 0;
+    for (const job of jobs) {
+      this.#queue.remove(job);
+      job.started(now);
+      rows += job.rows;
+    }
+    instance.execute(jobs, (times) => {
+      this.#observer.recordBatch(rows, times);
+      for (const job of jobs) job.executed(times);
+      this.#free.push(instance);
+      this.#dispatch();
+    });
+  }
+}

@@ -1,0 +1,25 @@
+import type { ComputeTimes, Task } from "../backends/contract.js";
+import type { Waiting } from "./batch-plan.js";
+
+/** A request, as a scheduler sees it. */
+export interface Job extends Task, Waiting<Job> {
+  previous: Job | undefined;
+  next: Job | undefined;
+  /** It has left the queue for an instance. */
+  started(now: number): void;
+  /** The batch that it was in has finished. Its last response may come before or after this. */
+  executed(times: ComputeTimes): void;
+}
+
+export interface Scheduler {
+  /** Throws if the queue is full. */
+  enqueue(job: Job): void;
+  /** Takes a job back, unless it has already started. */
+  withdraw(job: Job): boolean;
+  /** No more are coming, so those that wait should not wait for a fuller batch. */
+  flush(): void;
+}
+
+export interface BatchObserver {
+  recordBatch(rows: number, times: ComputeTimes): void;
+}

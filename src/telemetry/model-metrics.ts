@@ -1,0 +1,85 @@
+import type { MetricsSettings } from "./metrics-settings.js";
+import { FAILURE_REASONS, type HistogramName, type ModelStats, STAGES, type Stage } from "./model-stats.js";
+import type { Labels, MetricType, PrometheusText } from "./prometheus.js";
+
+export interface MeasuredModel {
+  readonly metricLabels: Labels;
+  readonly stats: ModelStats;
+}
+
+const PLAIN: readonly (readonly [string, MetricType, string, (stats: ModelStats) => number])[] = [
+  ["nv_inference_request_success", "counter", "Requests that succeeded", (stats) => stats.successes],
+  ["nv_inference_count", "counter", "Rows in requests that succeeded", (stats) => stats.rows],
+  ["nv_inference_exec_count", "counter", "Batches run", (stats) => stats.executions],
+  [
+    "nv_inference_pending_request_count",
+    "gauge",
+    "Requests waiting for an instance",
+    (stats) => stats.pending,
+  ],
+  ["nv_model_load_duration_secs", "gauge", "Seconds that loading took", (stats) => stats.loadSeconds],
+];
+
+const STAGE_HELP: Record<Stage, string> = {
+  request: "from acceptance to the last response",
+  queue: "waiting for an instance",
+  compute_input: "preparing the batch",
+  compute_infer: "in the model",
+  compute_output: "taking the batch's results apart",
+};
+
+const HISTOGRAM_HELP: Record<HistogramName, string> = {
+  nv_inference_first_response_histogram_ms: "Milliseconds from acceptance to the first response",
+  neso_request_duration_seconds: `Seconds that successful requests spent ${STAGE_HELP.request}`,
+  neso_queue_duration_seconds: `Seconds that successful requests spent ${STAGE_HELP.queue}`,
+  neso_batch_size: "Rows in each batch",
+};
+
+export function writeModelMetrics(
+  text: PrometheusText,
+  models: readonly MeasuredModel[],
+  settings: MetricsSettings,
+  now: number,
+): void {
+  function family(name: string, type: MetricType, help: string, write: (model: MeasuredModel) => void): void {
+    text.family(name, type, help);
+    models.forEach(write);
+  }
+
+  for (const [name, type, help, read] of PLAIN) {
+    family(name, type, help, ({ metricLabels, stats }) => text.sample(name, metricLabels, read(stats)));
+  }
+  const failure = "nv_inference_request_failure";
+  family(failure, "counter", "Requests that failed", ({ metricLabels, stats }) => {
+    for (const reason of FAILURE_REASONS)
+      text.sample(failure, { ...metricLabels, reason }, stats.failures[reason]);
+  });
+
+  for (const stage of STAGES) {
+    const help = `Microseconds that successful requests spent ${STAGE_HELP[stage]}`;
+    if (settings.counterLatencies) {
+      const name = `nv_inference_${stage}_duration_us`;
+      family(name, "counter", help, ({ metricLabels, stats }) => {
+        text.sample(name, metricLabels, Math.round(stats.stageMs[stage] * 1000));
+      });
+    }
+    if (settings.summaryLatencies) {
+      const name = `nv_inference_${stage}_summary_us`;
+      family(name, "summary", help, ({ metricLabels, stats }) => {
+        const summary = stats.summaries![stage];
+        for (const quantile of settings.summaryQuantiles) {
+          text.sample(name, { ...metricLabels, quantile: String(quantile) }, summary.quantile(quantile, now));
+        }
+        text.sample(`${name}_sum`, metricLabels, Math.round(summary.sum));
+        text.sample(`${name}_count`, metricLabels, summary.count);
+      });
+    }
+  }
+
+  for (const name of Object.keys(HISTOGRAM_HELP) as HistogramName[]) {
+    if (!settings.histogramLatencies && name !== "neso_batch_size") continue;
+    family(name, "histogram", HISTOGRAM_HELP[name], ({ metricLabels, stats }) => {
+      text.histogram(name, metricLabels, stats.histograms[name]);
+    });
+  }
+}

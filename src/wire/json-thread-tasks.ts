@@ -1,0 +1,50 @@
+// The threads' side of json-threads.ts. Bytes arrive by address, and new ones leave by transfer.
+import type { InferResponse } from "../core/request.js";
+import { createTensor, type Tensor } from "../core/tensor.js";
+import { type Address, viewOf } from "../platform/native.js";
+import { decodeInferRequest } from "./json/request.js";
+import { encodeInferResponse } from "./json/response.js";
+
+export type JsonContext = Parameters<typeof decodeInferRequest>[3];
+export type OutputChoice = Parameters<typeof encodeInferResponse>[1];
+
+interface Placed {
+  readonly address: Address;
+  readonly length: number;
+}
+
+/** The codec gives large results a buffer of their own. A small one may share a slab, so it is copied. */
+function handOver(bytes: Uint8Array, transfer: ArrayBuffer[]): Uint8Array {
+  const own = bytes.length >= 16_384 ? bytes : new Uint8Array(bytes);
+  transfer.push(own.buffer as ArrayBuffer);
+  return own;
+}
+
+export function decodeAt(
+  job: Placed & { headerLength: number; context: JsonContext },
+  transfer: ArrayBuffer[],
+) {
+  const body = viewOf(job.address, job.length);
+  const request = decodeInferRequest(body, job.headerLength, undefined, job.context);
+  const inputs = request.inputs.map(({ name, datatype, shape, bytes }) => {
+    const inBody = { start: bytes.byteOffset, end: bytes.byteOffset + bytes.length };
+    return {
+      name,
+      datatype,
+      shape,
+      place: bytes.buffer === body.buffer ? inBody : handOver(bytes, transfer),
+    };
+  });
+  return { ...request, inputs };
+}
+
+type PlacedResponse = Omit<InferResponse, "outputs"> & {
+  outputs: (Omit<Tensor, "bytes" | "owner"> & Placed)[];
+};
+
+export function encodeAt(job: { response: PlacedResponse; choice: OutputChoice }, transfer: ArrayBuffer[]) {
+  const outputs = job.response.outputs.map(({ name, datatype, shape, address, length }) =>
+    createTensor(name, datatype, shape, viewOf(address, length)),
+  );
+  return handOver(encodeInferResponse({ ...job.response, outputs }, job.choice).header, transfer);
+}

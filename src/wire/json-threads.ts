@@ -1,0 +1,79 @@
+// Large JSON is read and written on compute threads, so that a health probe never waits behind it.
+import { ELEMENT_SIZE } from "../core/datatype.js";
+import { type OwnedBytes, releaseAll, retainAll } from "../core/owner.js";
+import type { InferResponse } from "../core/request.js";
+import { Semaphore } from "../core/semaphore.js";
+import { createTensor, type Tensor } from "../core/tensor.js";
+import { ThreadTask } from "../platform/compute-threads.js";
+import { cpuBudget } from "../platform/cpu-budget.js";
+import { addressOf } from "../platform/native.js";
+import type { HttpInferRequest } from "./json/request.js";
+import type { encodeInferResponse } from "./json/response.js";
+import type { decodeAt, encodeAt, JsonContext, OutputChoice } from "./json-thread-tasks.js";
+
+/** Each is about a millisecond's work. */
+export const LARGE_JSON_BYTES = 256 << 10;
+const LARGE_JSON_ELEMENTS = 16_384;
+
+const decodeOnThread = new ThreadTask<typeof decodeAt>("wire/json-thread-tasks.js", "decodeAt");
+const encodeOnThread = new ThreadTask<typeof encodeAt>("wire/json-thread-tasks.js", "encodeAt");
+
+/** More at once than there are cores would only keep threads from the models. */
+let turns: Semaphore | undefined;
+
+function inTurn<T>(job: () => Promise<T>): Promise<T> {
+  turns ??= new Semaphore(cpuBudget());
+  return turns.run(job);
+}
+
+/** The caller holds `body` until this settles, and the result's binary inputs borrow it. */
+export async function decodeLargeRequest(
+  body: OwnedBytes,
+  headerLength: number,
+  context: JsonContext,
+): Promise<HttpInferRequest> {
+  const { bytes, owner } = body;
+  const decoded = await inTurn(() =>
+    decodeOnThread.run({ address: addressOf(bytes), length: bytes.length, headerLength, context }),
+  );
+  const inputs = decoded.inputs.map(({ name, datatype, shape, place }) =>
+    place instanceof Uint8Array
+      ? createTensor(name, datatype, shape, place)
+      : createTensor(name, datatype, shape, bytes.subarray(place.start, place.end), owner),
+  );
+  return { ...decoded, inputs };
+}
+
+function isBinary({ name }: Tensor, { outputs, binaryByDefault }: OutputChoice): boolean {
+  return outputs.find((output) => output.name === name)?.binary ?? binaryByDefault;
+}
+
+export function isLargeResponse({ outputs }: InferResponse, choice: OutputChoice): boolean {
+  let elements = 0;
+  for (const output of outputs) {
+    if (output.bytes.length < 1024 || isBinary(output, choice)) continue;
+    elements += output.bytes.length / (ELEMENT_SIZE[output.datatype] || 16);
+  }
+  return elements > LARGE_JSON_ELEMENTS;
+}
+
+/** The tensors are retained while the thread reads them, and for the call to `done`. */
+export async function encodeLargeResponse(
+  response: InferResponse,
+  { outputs, binaryByDefault }: OutputChoice,
+  done: (encoded: ReturnType<typeof encodeInferResponse>) => void,
+): Promise<void> {
+  const choice = { outputs, binaryByDefault };
+  const placed = response.outputs.map(({ name, datatype, shape, bytes }) => {
+    return { name, datatype, shape, address: addressOf(bytes), length: bytes.length };
+  });
+  retainAll(response.outputs);
+  try {
+    const header = await inTurn(() =>
+      encodeOnThread.run({ response: { ...response, outputs: placed }, choice }),
+    );
+    done({ header, binary: response.outputs.filter((output) => isBinary(output, choice)) });
+  } finally {
+    releaseAll(response.outputs);
+  }
+}

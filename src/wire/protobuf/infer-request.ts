@@ -1,0 +1,187 @@
+// Decodes a ModelInferRequest. Raw tensors stay where they are, as views of the message.
+import { DATATYPES, parseDatatype } from "../../core/datatype.js";
+import { invalidArgument, NesoError, quote, toNesoError } from "../../core/error.js";
+import type { OwnedBytes } from "../../core/owner.js";
+import {
+  type InferRequest,
+  MAX_REQUEST_ITEMS,
+  type Parameters,
+  type ParameterValue,
+  parseVersion,
+  type RequestedOutput,
+} from "../../core/request.js";
+import { createTensor, MAX_RANK, type Tensor } from "../../core/tensor.js";
+import { DELIMITED, FIXED64, ProtoReader, tag, VARINT } from "./reader.js";
+import { readTypedContents } from "./typed-contents.js";
+
+const FIELD_1 = tag(1, DELIMITED);
+const FIELD_2 = tag(2, DELIMITED);
+const FIELD_3 = tag(3, DELIMITED);
+const FIELD_4 = tag(4, DELIMITED);
+const FIELD_5 = tag(5, DELIMITED);
+const FIELD_6 = tag(6, DELIMITED);
+const FIELD_7 = tag(7, DELIMITED);
+
+/** Carries the request's id, which a stream needs in order to say which request failed. */
+export class UndecodableRequest extends NesoError {
+  readonly requestId: string;
+
+  constructor(error: NesoError, requestId: string) {
+    super(error.code, error.message);
+    this.requestId = requestId;
+  }
+}
+
+function add<Item>(items: Item[], item: Item, what: string): void {
+  if (items.push(item) > MAX_REQUEST_ITEMS) {
+    throw invalidArgument(`a request may list at most ${MAX_REQUEST_ITEMS} ${what}`);
+  }
+}
+
+function readParameterValue(reader: ProtoReader): ParameterValue | undefined {
+  let value: ParameterValue | undefined;
+  while (reader.more) {
+    const field = reader.uint();
+    if (field === tag(1, VARINT)) value = reader.uint() !== 0;
+    else if (field === tag(2, VARINT)) value = reader.int64();
+    else if (field === FIELD_3) value = reader.string();
+    else if (field === tag(4, FIXED64)) value = reader.double();
+    else if (field === tag(5, VARINT)) value = reader.uint64();
+    else reader.skip(field);
+  }
+  return value;
+}
+
+function readParameter(entry: ProtoReader, parameters: Parameters = new Map()): Parameters {
+  let name = "";
+  let value: ParameterValue | undefined;
+  while (entry.more) {
+    const field = entry.uint();
+    if (field === FIELD_1) name = entry.string();
+    else if (field === FIELD_2) value = readParameterValue(entry.nested());
+    else entry.skip(field);
+  }
+  if (value === undefined)
+    throw invalidArgument(`parameter ${quote(name)} has invalid type: it has no value`);
+  if (parameters.set(name, value).size > MAX_REQUEST_ITEMS) {
+    throw invalidArgument(`a request may list at most ${MAX_REQUEST_ITEMS} parameters`);
+  }
+  return parameters;
+}
+
+function refuseSharedMemory(parameters: Parameters | undefined): void {
+  if (parameters?.has("shared_memory_region")) {
+    throw new NesoError("unsupported", "Client shared memory is disabled: send tensors in the request");
+  }
+}
+
+function describeInput(name: string, model: string): string {
+  return `input ${quote(name)} for model ${quote(model)}`;
+}
+
+/** `raw` is absent when the request has no raw contents at all. */
+function readInput(reader: ProtoReader, raw: OwnedBytes | undefined, model: string, limit: number): Tensor {
+  let name = "";
+  let typeName = "";
+  const shape: number[] = [];
+  let parameters: Parameters | undefined;
+  let contents: ProtoReader | undefined;
+  while (reader.more) {
+    const field = reader.uint();
+    if (field === FIELD_1) name = reader.string();
+    else if (field === FIELD_2) typeName = reader.string();
+    else if (field === tag(3, VARINT)) shape.push(reader.uint());
+    else if (field === FIELD_4) parameters = readParameter(reader.nested(), parameters);
+    else if (field === FIELD_5) contents = reader.nested();
+    else if (field !== FIELD_3) reader.skip(field);
+    else for (const dims = reader.nested(); dims.more && shape.length <= MAX_RANK; ) shape.push(dims.uint());
+    if (shape.length > MAX_RANK) {
+      throw invalidArgument(`${describeInput(name, model)} has more than ${MAX_RANK} dimensions`);
+    }
+  }
+  refuseSharedMemory(parameters);
+
+  const datatype = parseDatatype(typeName);
+  if (datatype === undefined) {
+    throw invalidArgument(
+      `${describeInput(name, model)} has the datatype ${quote(typeName)}; expected one of ${DATATYPES.join(", ")}`,
+    );
+  }
+  for (let axis = 0; axis < shape.length; axis++) {
+    if (shape[axis]! <= Number.MAX_SAFE_INTEGER) continue;
+    const fault =
+      shape[axis]! >= 2 ** 63 ? "is negative" : "causes total element count to exceed maximum size of 2^53";
+    throw invalidArgument(`dimension ${axis} of ${describeInput(name, model)} ${fault}`);
+  }
+  if (raw === undefined) {
+    const bytes = contents
+      ? readTypedContents(contents, datatype, describeInput(name, model), limit)
+      : undefined;
+    return createTensor(name, datatype, shape, bytes ?? new Uint8Array(0));
+  }
+  if (contents?.more) {
+    throw invalidArgument(
+      `contents field must not be specified when using raw_input_contents for ${describeInput(name, model)}`,
+    );
+  }
+  return createTensor(name, datatype, shape, raw.bytes, raw.owner);
+}
+
+function readOutput(reader: ProtoReader, model: string): RequestedOutput {
+  let name = "";
+  let parameters: Parameters | undefined;
+  while (reader.more) {
+    const field = reader.uint();
+    if (field === FIELD_1) name = reader.string();
+    else if (field === FIELD_2) parameters = readParameter(reader.nested(), parameters);
+    else reader.skip(field);
+  }
+  refuseSharedMemory(parameters);
+  const classes = parameters?.get("classification") ?? 0n;
+  if (typeof classes !== "bigint" || classes < 0n) {
+    throw invalidArgument(
+      `'classification' of output ${quote(name)} for model ${quote(model)} must be an unsigned integer, ` +
+        `not ${quote(String(classes))}`,
+    );
+  }
+  return { name, classification: Number(classes) };
+}
+
+/** The tensors borrow `message`. Typed contents may grow to `limit` bytes in all. */
+export function decodeModelInferRequest(message: OwnedBytes, limit: number): InferRequest {
+  let modelName = "";
+  let version = "";
+  let id = "";
+  let parameters: Parameters | undefined;
+  const inputFields: ProtoReader[] = [];
+  const outputs: RequestedOutput[] = [];
+  const raws: OwnedBytes[] = [];
+  try {
+    for (const reader = new ProtoReader(message.bytes); reader.more; ) {
+      const field = reader.uint();
+      if (field === FIELD_1) modelName = reader.string();
+      else if (field === FIELD_2) version = reader.string();
+      else if (field === FIELD_3) id = reader.string();
+      else if (field === FIELD_4) parameters = readParameter(reader.nested(), parameters);
+      else if (field === FIELD_5) add(inputFields, reader.nested(), "inputs");
+      else if (field === FIELD_6) add(outputs, readOutput(reader.nested(), modelName), "outputs");
+      else if (field === FIELD_7) add(raws, { bytes: reader.bytes(), owner: message.owner }, "raw contents");
+      else reader.skip(field);
+    }
+    const inputs: Tensor[] = [];
+    let room = limit;
+    for (let i = 0; i < inputFields.length; i++) {
+      inputs.push(readInput(inputFields[i]!, raws[i], modelName, room));
+      room -= inputs[i]!.bytes.length;
+    }
+    if (raws.length > 0 && raws.length !== inputs.length) {
+      throw invalidArgument(
+        `the request for model ${quote(modelName)} has ${inputs.length} inputs but ${raws.length} ` +
+          "raw_input_contents; it needs one for each input, or none",
+      );
+    }
+    return { modelName, modelVersion: parseVersion(version), id, parameters, inputs, outputs };
+  } catch (thrown) {
+    throw new UndecodableRequest(toNesoError(thrown), id);
+  }
+}
