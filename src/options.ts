@@ -81,7 +81,7 @@ export function resolveOptions(options: ServerOptions) {
   const endpoints = {
     http: endpoint("http", http, host, 8000),
     grpc: endpoint("grpc", grpc, host, 8001),
-    metrics: endpoint("metrics", metrics, (http && http.host) || host, 8002),
+    metrics: endpoint("metrics", metrics, (http || undefined)?.host || host, 8002),
   };
   const taken = new Map<string, string>();
   for (const [name, at] of Object.entries(endpoints)) {

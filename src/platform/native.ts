@@ -22,7 +22,16 @@ export function viewOf(address: Address, length: number): Uint8Array {
   return length === 0 ? new Uint8Array(0) : new Uint8Array(koffi.view(BigInt(address), length));
 }
 
-const libc = koffi.load(process.platform === "win32" ? "msvcrt.dll" : null);
+const libraries: unknown[] = [];
+
+/** Loads a library for good. Koffi unloads one whose handle is collected, whatever still points into it. */
+export function loadLibrary(path: string | null): ReturnType<typeof koffi.load> {
+  const library = koffi.load(path);
+  libraries.push(library);
+  return library;
+}
+
+const libc = loadLibrary(process.platform === "win32" ? "msvcrt.dll" : null);
 
 /** Binds a function of the C library, or gives undefined where the system has none by that name. */
 export function libcFunction<F>(prototype: string): F | undefined {

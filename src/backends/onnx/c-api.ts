@@ -1,6 +1,6 @@
 // The part of ONNX Runtime's C API that Neso calls. Every thread binds the same library for itself.
 import { messageOf, NesoError } from "../../core/error.js";
-import { type Address, koffi, setDefaultEnvironmentVariable } from "../../platform/native.js";
+import { type Address, koffi, loadLibrary, setDefaultEnvironmentVariable } from "../../platform/native.js";
 import { libraryPath } from "./library-path.js";
 
 /** ONNX Runtime 1.17. Later releases only append to the function table. */
@@ -141,7 +141,7 @@ function openLibrary(): { table: bigint; version: string } {
   setDefaultEnvironmentVariable("ORT_DISABLE_TELEMETRY", "1");
   let base: bigint;
   try {
-    base = koffi.load(path).func("void *OrtGetApiBase()")();
+    base = loadLibrary(path).func("void *OrtGetApiBase()")();
   } catch (cause) {
     throw new NesoError("unavailable", `cannot load ONNX Runtime from '${path}': ${messageOf(cause)}`);
   }

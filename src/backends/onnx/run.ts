@@ -20,13 +20,13 @@ export interface RunResult {
 }
 
 export function runSession(job: RunJob, transfer: ArrayBuffer[]): RunResult {
-  const began = performance.now();
   const ort = ortApi();
   const { inputNames, outputNames } = job;
   const inputs: Address[] = [];
   const values = outputNames.map((): Address => 0);
   try {
     for (const input of job.inputs) inputs.push(createValue(input));
+    const began = performance.now();
     ort.Run(
       job.session,
       job.runOptions,
@@ -37,6 +37,7 @@ export function runSession(job: RunJob, transfer: ArrayBuffer[]): RunResult {
       values.length,
       values,
     );
+    const elapsedMs = performance.now() - began;
     const outputs = values.map((value, index) => {
       const output = ownMemory(readValue(value), job.inputs);
       if (output === undefined || "bytes" in output) {
@@ -46,7 +47,7 @@ export function runSession(job: RunJob, transfer: ArrayBuffer[]): RunResult {
       }
       return output;
     });
-    return { elapsedMs: performance.now() - began, outputs, values };
+    return { elapsedMs, outputs, values };
   } catch (error) {
     for (const value of values) ort.ReleaseValue(value);
     throw error;
