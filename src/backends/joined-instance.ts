@@ -9,12 +9,11 @@ import { joinInputs, joinOutputNames, splitOutputs } from "./join.js";
 /** The receiver takes over the outputs, and releases them. They never share memory with the inputs. */
 export type RunCallback = (error: NesoError | undefined, outputs: readonly Tensor[]) => void;
 
-/** A runtime that takes one set of tensors. It calls `done` exactly once, now or later, and never throws. */
-export type TensorRunner = (
-  inputs: readonly Tensor[],
-  outputNames: readonly string[],
-  done: RunCallback,
-) => void;
+/** A runtime that takes one set of tensors. */
+export interface TensorRunner {
+  /** Calls `done` exactly once, now or later, and never throws. */
+  run(inputs: readonly Tensor[], outputNames: readonly string[], done: RunCallback): void;
+}
 
 /** What became of some of a batch's tasks. */
 interface Outcome {
@@ -33,13 +32,13 @@ interface Batch {
 
 /** Adapts a runtime that takes joined tensors to the instance contract. Instances can share one. */
 export class JoinedInstance implements Instance {
-  readonly #run: TensorRunner;
+  readonly #runner: TensorRunner;
   readonly #modelName: string;
   readonly #log: Log;
   #joinable = true;
 
-  constructor(run: TensorRunner, modelName: string, log: Log) {
-    this.#run = run;
+  constructor(runner: TensorRunner, modelName: string, log: Log) {
+    this.#runner = runner;
     this.#modelName = modelName;
     this.#log = log;
   }
@@ -63,7 +62,7 @@ export class JoinedInstance implements Instance {
     }
     const joined = performance.now();
     batch.times.input += joined - began;
-    this.#run(inputs, joinOutputNames(tasks), (error, outputs) => {
+    this.#runner.run(inputs, joinOutputNames(tasks), (error, outputs) => {
       batch.times.infer += performance.now() - joined;
       releaseAll(inputs);
       this.#record(batch, { tasks, error, outputs }, rows);

@@ -7,7 +7,7 @@ import { activeInstanceCount, type Backend, type BackendModel, type LoadContext 
 import { JoinedInstance } from "../joined-instance.js";
 import { sharedEnvironment } from "./environment.js";
 import { findModelFile } from "./model-file.js";
-import { createRunner } from "./runner.js";
+import { OnnxRunner } from "./runner.js";
 import type { closeSession, openSession } from "./session.js";
 import { sessionSettings } from "./settings.js";
 
@@ -23,7 +23,11 @@ async function open(context: LoadContext): Promise<BackendModel> {
   const opened = await openOnThread.run({ env, path, settings }).catch((cause: unknown) => {
     throw invalidArgument(`ONNX Runtime cannot load ${path}: ${messageOf(cause)}`);
   });
-  const close = () => closeOnThread.run({ session: opened.session, runOptions: opened.runOptions });
+  const runner = new OnnxRunner(opened, config.name);
+  const close = () => {
+    runner.close();
+    return closeOnThread.run({ session: opened.session, runOptions: opened.runOptions });
+  };
 
   try {
     if (context.autoComplete) completeConfig(config, opened.signature, context);
@@ -35,7 +39,7 @@ async function open(context: LoadContext): Promise<BackendModel> {
     async start() {
       checkAgainstSignature(config, opened.signature);
       // One session serves every instance, so the weights are in memory once.
-      const instance = new JoinedInstance(createRunner(opened, config.name), config.name, log);
+      const instance = new JoinedInstance(runner, config.name, log);
       return Array.from({ length: activeInstanceCount(config) }, () => instance);
     },
     close,

@@ -125,7 +125,13 @@ type Bound<D> = D extends readonly [number, ...infer Leading, "outHandle" | "out
 /** A failed call throws a NesoError with ONNX Runtime's message. */
 export type OrtApi = { [Name in keyof typeof CHECKED]: Bound<(typeof CHECKED)[Name]> } & {
   [Name in keyof typeof RELEASERS]: (handle: Address) => void;
-} & { readonly version: string; readonly allocator: Address; readonly cpuMemory: Address };
+} & {
+  readonly version: string;
+  readonly allocator: Address;
+  readonly cpuMemory: Address;
+  /** `Run`, with its arrays already laid out in native memory. */
+  runByAddress(...values: Address[]): void;
+};
 
 type NativeFunction = (...values: unknown[]) => number;
 type KoffiType = Parameters<typeof koffi.out>[0];
@@ -187,10 +193,20 @@ function bind(): OrtApi {
     };
   }
 
+  const run = functionAt(
+    table,
+    CHECKED.Run[0],
+    TYPES.handle,
+    CHECKED.Run.slice(1).map(() => TYPES.handle),
+  );
   const api = functions as unknown as OrtApi;
   const [deviceAllocator, defaultMemory] = [0, 0];
   return {
     ...api,
+    runByAddress(...values) {
+      const status = run(...values);
+      if (status !== 0) throw errorOf(status);
+    },
     version,
     allocator: api.GetAllocatorWithDefaultOptions(),
     cpuMemory: api.CreateCpuMemoryInfo(deviceAllocator, defaultMemory),

@@ -3,17 +3,23 @@ import { Owner } from "../../core/owner.js";
 import { createTensor, formatShape, type Tensor } from "../../core/tensor.js";
 import { poison } from "../../platform/buffer-pool.js";
 import { ThreadTask } from "../../platform/compute-threads.js";
-import { addressOf, copyInto, viewOf } from "../../platform/native.js";
-import { InlinePolicy } from "../inline-policy.js";
+import { copyInto, viewOf } from "../../platform/native.js";
+import { totalLength } from "../../wire/parts.js";
+import { InlinePolicy, type RunCost } from "../inline-policy.js";
 import type { RunCallback, TensorRunner } from "../joined-instance.js";
 import { ortApi } from "./c-api.js";
-import { type RunJob, type RunResult, runSession } from "./run.js";
-import type { OpenedSession } from "./session.js";
+import { PreparedRun } from "./prepared-run.js";
+import type { RunJob, RunResult, runSession } from "./run.js";
+import type { OpenedSession, SessionHandles } from "./session.js";
+import { nativeTensor } from "./values.js";
 
 const runOnThread = new ThreadTask<typeof runSession>("backends/onnx/run.js", "runSession");
 
 /** Below this, a copy is cheaper than a view of native memory, which needs a finalizer. */
 const LARGEST_COPIED_OUTPUT = 4095;
+
+/** A prepared run copies its tensors, and keeps buffers for them. */
+const LARGEST_PREPARED_RUN = 64 << 10;
 
 /** ONNX Runtime reports most inputs that do not suit a graph as general failures. */
 const CALLERS_FAULT = /broadcast|dimension|shape|out of (data )?(bounds|range)|division by zero/i;
@@ -52,49 +58,75 @@ function describeFailure(error: NesoError, modelName: string, inputs: readonly T
   return new NesoError(code, `model '${modelName}' failed on the inputs ${given}: ${error.message}`);
 }
 
-/** Runs batches on a session. Calls may overlap, and then share the session's weights. */
-export function createRunner(opened: OpenedSession, modelName: string): TensorRunner {
-  const { session, runOptions } = opened;
-  const scalars = new Set(opened.signature.inputs.filter((i) => i.shape?.length === 0).map((i) => i.name));
-  const policy = opened.fixedCost ? new InlinePolicy() : undefined;
+function canPrepare(inputs: readonly Tensor[], { outputs }: RunResult): boolean {
+  let bytes = totalLength(inputs);
+  for (const output of outputs) bytes += output === undefined || "bytes" in output ? Infinity : output.length;
+  return bytes <= LARGEST_PREPARED_RUN;
+}
 
-  return (inputs: readonly Tensor[], outputNames: readonly string[], done: RunCallback) => {
-    const job: RunJob = {
-      session,
-      runOptions,
-      inputNames: inputs.map((input) => input.name),
-      inputs: inputs.map(({ name, datatype, shape, bytes }) => ({
-        datatype,
-        shape: scalars.has(name) ? [] : shape,
-        address: addressOf(bytes),
-        length: bytes.length,
-      })),
-      outputNames,
-    };
-    let costKey = "";
-    if (policy) for (const { name, shape } of inputs) costKey += `${name}[${shape.join()}]`;
-    if (policy) for (const name of outputNames) costKey += name;
+/** Runs batches on a session. Runs may overlap, and then share the session's weights. */
+export class OnnxRunner implements TensorRunner {
+  readonly #handles: SessionHandles;
+  readonly #modelName: string;
+  readonly #scalarInputs: ReadonlySet<string>;
+  readonly #policy: InlinePolicy<PreparedRun> | undefined;
 
-    // This closure also keeps the inputs referenced for as long as native code can see them.
-    const finish = (error: NesoError | undefined, result: RunResult | undefined): void => {
-      if (result === undefined) {
-        done(describeFailure(error!, modelName, inputs), []);
-      } else {
-        policy?.record(costKey, result.elapsedMs);
-        done(undefined, takeOutputs(result, outputNames));
-      }
-    };
-    if (!policy?.isCheap(costKey)) {
-      runOnThread.call(job, finish);
+  constructor({ session, runOptions, signature, fixedCost }: OpenedSession, modelName: string) {
+    this.#handles = { session, runOptions };
+    this.#modelName = modelName;
+    this.#scalarInputs = new Set(
+      signature.inputs.filter(({ shape }) => shape?.length === 0).map(({ name }) => name),
+    );
+    this.#policy = fixedCost ? new InlinePolicy() : undefined;
+  }
+
+  run(inputs: readonly Tensor[], outputNames: readonly string[], done: RunCallback): void {
+    const cost = this.#policy?.costOf(inputs, outputNames);
+    if (cost?.prepared === undefined || !cost.isCheap) {
+      this.#runOnThread(inputs, outputNames, cost, done);
       return;
     }
-    let result: RunResult | undefined;
-    let error: NesoError | undefined;
+    let outputs: Tensor[];
     try {
-      result = runSession(job, []);
+      outputs = cost.prepared.run(inputs);
     } catch (thrown) {
-      error = toNesoError(thrown);
+      done(describeFailure(toNesoError(thrown), this.#modelName, inputs), []);
+      return;
     }
-    finish(error, result);
-  };
+    cost.record(cost.prepared.elapsedMs);
+    done(undefined, outputs);
+  }
+
+  #runOnThread(
+    inputs: readonly Tensor[],
+    outputNames: readonly string[],
+    cost: RunCost<PreparedRun> | undefined,
+    done: RunCallback,
+  ): void {
+    const job: RunJob = {
+      ...this.#handles,
+      inputNames: inputs.map((input) => input.name),
+      inputs: inputs.map((input) => nativeTensor(input, this.#scalarInputs)),
+      outputNames,
+    };
+    // This closure also keeps the inputs referenced for as long as native code can see them.
+    runOnThread.call(job, (error, result) => {
+      if (error) {
+        done(describeFailure(error, this.#modelName, inputs), []);
+        return;
+      }
+      const outputs = takeOutputs(result, outputNames);
+      cost?.record(result.elapsedMs);
+      if (cost?.isCheap && !cost.prepared && canPrepare(inputs, result) && this.#policy!.remembers(cost)) {
+        const scalarOutputs = outputNames.filter((_, index) => result.outputs[index]!.shape.length === 0);
+        const scalars = new Set([...this.#scalarInputs, ...scalarOutputs]);
+        cost.prepared = new PreparedRun(this.#handles, inputs, outputs, scalars);
+      }
+      done(undefined, outputs);
+    });
+  }
+
+  close(): void {
+    this.#policy?.clear();
+  }
 }

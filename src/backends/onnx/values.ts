@@ -2,8 +2,8 @@
 import { LENGTH_PREFIX, unpackStrings, writeLengthPrefix } from "../../core/byte-strings.js";
 import { type Datatype, ELEMENT_SIZE } from "../../core/datatype.js";
 import { NesoError } from "../../core/error.js";
-import { elementCount } from "../../core/tensor.js";
-import { type Address, copyInto, viewOf } from "../../platform/native.js";
+import { elementCount, type Tensor } from "../../core/tensor.js";
+import { type Address, addressOf, copyInto, viewOf } from "../../platform/native.js";
 import { ortApi } from "./c-api.js";
 import { datatypeOfElement, ONNX_ELEMENT_TYPE, ValueKind } from "./element-types.js";
 
@@ -20,6 +20,14 @@ export interface BuiltTensor {
   readonly datatype: Datatype;
   readonly shape: readonly number[];
   readonly bytes: Uint8Array<ArrayBuffer>;
+}
+
+/** `scalars` names the tensors that have the shape [1] in the protocol, and no dims in the graph. */
+export function nativeTensor(
+  { name, datatype, shape, bytes }: Tensor,
+  scalars: ReadonlySet<string>,
+): NativeTensor {
+  return { datatype, shape: scalars.has(name) ? [] : shape, address: addressOf(bytes), length: bytes.length };
 }
 
 export function dimensionsOf(info: Address): number[] {
