@@ -10,4 +10,6 @@ export interface Clock {
   createAlarm(ring: () => void): Alarm;
   /** Runs `callback` once every socket that is readable now has been read. */
   afterIo(callback: () => void): void;
+  /** Runs `callback` once the current one has returned, before any other socket is read. */
+  beforeIo(callback: () => void): void;
 }

@@ -74,6 +74,7 @@ export function createSystemClock(portable = process.platform !== "linux"): Cloc
   return {
     now: () => performance.now(),
     afterIo: (callback) => void setImmediate(callback),
+    beforeIo: (callback) => process.nextTick(callback),
     createAlarm(callback): Alarm {
       const ring = () => callback();
       return {

@@ -10,6 +10,9 @@ export const MAX_QUEUED_REQUESTS = 65_536;
 /** After this long without yielding, batches that run on the event loop let sockets have a turn. */
 const LONGEST_DISPATCH_MS = 5;
 
+/** While requests come one at a time, a run this short costs less than waiting to see if more will. */
+const QUICK_RUN_MS = 0.05;
+
 /**
  * The default scheduler and the dynamic batcher: one queue, from which each free instance pulls a batch.
  * Batches are formed only when one can start, so they grow by themselves under load.
@@ -23,12 +26,16 @@ export class Batcher implements Scheduler {
   #limits: BatchLimits;
   #dispatchPending = false;
   #dispatching = false;
+  /** Requests in this turn of the event loop, and whether the last turn with any had just one. */
+  #arrivals = 0;
+  #arrivingAlone = false;
+  #quick = false;
 
   constructor(instances: readonly Instance[], limits: BatchLimits, clock: Clock, observer: BatchObserver) {
     this.#free = [...instances];
     this.#limits = limits;
     this.#clock = clock;
-    this.#alarm = clock.createAlarm(() => this.#dispatch());
+    this.#alarm = clock.createAlarm(this.#dispatch);
     this.#observer = observer;
   }
 
@@ -37,7 +44,9 @@ export class Batcher implements Scheduler {
       throw new NesoError("unavailable", `Exceeds maximum queue size of ${MAX_QUEUED_REQUESTS} requests`);
     }
     this.#queue.push(job);
-    if (this.#free.length > 0) this.#dispatchAfterIo();
+    if (this.#free.length === 0) return;
+    if (this.#arrivals++ === 0 && this.#arrivingAlone && this.#quick) this.#clock.beforeIo(this.#dispatch);
+    this.#dispatchAfterIo();
   }
 
   withdraw(job: Job): boolean {
@@ -61,10 +70,12 @@ export class Batcher implements Scheduler {
 
   readonly #afterIo = (): void => {
     this.#dispatchPending = false;
+    this.#arrivingAlone = this.#arrivals === 1;
+    this.#arrivals = 0;
     this.#dispatch();
   };
 
-  #dispatch(): void {
+  readonly #dispatch = (): void => {
     // An instance that finishes within `execute` comes back here; the loop below goes on for it.
     if (this.#dispatching || this.#queue.first === undefined) return;
     this.#dispatching = true;
@@ -86,7 +97,7 @@ export class Batcher implements Scheduler {
     } finally {
       this.#dispatching = false;
     }
-  }
+  };
 
   #execute(instance: Instance, jobs: Job[], now: number): void {
     let rows = 0;
@@ -96,6 +107,7 @@ export class Batcher implements Scheduler {
       rows += job.rows;
     }
     instance.execute(jobs, (times) => {
+      this.#quick = times.infer < QUICK_RUN_MS;
       this.#observer.recordBatch(rows, times);
       for (const job of jobs) job.executed(times);
       this.#free.push(instance);

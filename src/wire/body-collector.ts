@@ -2,6 +2,7 @@ import type { ByteBudget } from "../core/byte-budget.js";
 import { NesoError } from "../core/error.js";
 import type { OwnedBytes } from "../core/owner.js";
 import { allocate } from "../platform/buffer-pool.js";
+import { noteDiscarded } from "../platform/garbage.js";
 
 /** A sender's word is taken for this much. A larger body gets its buffer once it has all arrived. */
 const MOST_ALLOCATED_AHEAD = 16 << 20;
@@ -29,8 +30,12 @@ export class BodyCollector {
     const cost = chunk.length + (this.#target ? 0 : CHUNK_OVERHEAD);
     if (!this.#budget.take(cost)) throw receiveBudgetError(this.#budget);
     this.#charged += cost;
-    if (this.#target) this.#target.bytes.set(chunk, this.length);
-    else this.#chunks.push(chunk);
+    if (this.#target) {
+      this.#target.bytes.set(chunk, this.length);
+      noteDiscarded(chunk.length);
+    } else {
+      this.#chunks.push(chunk);
+    }
     this.length += chunk.length;
   }
 

@@ -71,33 +71,45 @@ export class Exchange {
     const expected = declared === undefined ? undefined : Number(declared);
     if (expected !== undefined && expected > reader.bodyLimit) throw reader.tooLarge(expected);
 
-    let whole = EMPTY;
+    if (expected === 0) {
+      this.#deliver(reader, EMPTY);
+      return;
+    }
+
     let collector: BodyCollector | undefined;
+    const receive = (chunk: Buffer) => {
+      // Most bodies are one chunk, and need neither a copy nor to wait for the stream's end.
+      if (chunk.length === expected) return this.#deliver(reader, unowned(chunk));
+      collector ??= this.#collect(expected, reader.alignedAt);
+      const size = collector.length + chunk.length;
+      if (size > reader.bodyLimit) throw reader.tooLarge(size);
+      collector.push(chunk);
+      if (size === expected) this.#deliver(reader, collector.finish());
+    };
     request.on("data", (chunk: Buffer) => {
-      if (chunk.length === expected) {
-        whole = unowned(chunk);
-      } else if (!this.#replied) {
-        try {
-          collector ??= this.#collect(expected, reader.alignedAt);
-          const size = collector.length + chunk.length;
-          if (size > reader.bodyLimit) throw reader.tooLarge(size);
-          collector.push(chunk);
-        } catch (thrown) {
-          collector?.discard();
-          this.fail(thrown);
-        }
+      try {
+        if (!this.#replied) receive(chunk);
+      } catch (thrown) {
+        collector?.discard();
+        this.fail(thrown);
       }
     });
+    if (expected !== undefined) return;
     request.on("end", () => {
-      if (this.#replied) return;
       try {
-        if (collector) whole = collector.finish();
-        reader.received(whole);
+        if (!this.#replied) this.#deliver(reader, collector?.finish() ?? EMPTY);
       } catch (thrown) {
         this.fail(thrown);
       }
-      whole.owner?.release();
     });
+  }
+
+  #deliver(reader: BodyReader, body: OwnedBytes): void {
+    try {
+      reader.received(body);
+    } finally {
+      body.owner?.release();
+    }
   }
 
   #collect(expected: number | undefined, alignedAt: number): BodyCollector {

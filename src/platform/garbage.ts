@@ -1,0 +1,29 @@
+// Node gives every piece read from a socket a fresh buffer. Left alone, V8 lets 32 MB of them pile up and
+// then marks the whole heap, dozens of times a second under image traffic. Collecting the young
+// generation sooner is far cheaper, and lets the next pieces land in memory that is still in the cache.
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+
+const BYTES_BETWEEN_COLLECTIONS = 4 << 20;
+
+type Collect = (options: { type: "minor" }) => void;
+
+let collect: Collect | undefined;
+let discardedBytes = 0;
+
+function findCollector(): Collect {
+  if (globalThis.gc) return globalThis.gc as Collect;
+  setFlagsFromString("--expose-gc");
+  const found: Collect | undefined = runInNewContext("globalThis.gc");
+  setFlagsFromString("--no-expose-gc");
+  return found ?? (() => {});
+}
+
+/** Tells of a short-lived buffer that has just been copied and dropped. */
+export function noteDiscarded(bytes: number): void {
+  discardedBytes += bytes;
+  if (discardedBytes < BYTES_BETWEEN_COLLECTIONS) return;
+  discardedBytes = 0;
+  collect ??= findCollector();
+  collect({ type: "minor" });
+}
