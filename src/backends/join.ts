@@ -3,6 +3,7 @@ import { skipStrings } from "../core/byte-strings.js";
 import { ELEMENT_SIZE } from "../core/datatype.js";
 import { createTensor, elementCount, type Tensor } from "../core/tensor.js";
 import { allocate } from "../platform/buffer-pool.js";
+import { addressOf, type NativeCopy } from "../platform/native.js";
 import type { Task } from "./contract.js";
 
 function withRows(shape: readonly number[], rows: number): number[] {
@@ -11,9 +12,20 @@ function withRows(shape: readonly number[], rows: number): number[] {
   return resized;
 }
 
-/** The batch's inputs, aligned, for the caller to release. A lone aligned tensor is not copied. */
-export function joinInputs(tasks: readonly Task[], rows: number): Tensor[] {
-  return tasks[0]!.inputs.map((first, index) => {
+/** A copy this large is left for the thread that runs the model, to keep it off the event loop. */
+const SMALLEST_DEFERRED_COPY = 128 << 10;
+
+export interface JoinedInputs {
+  /** Aligned, and for the caller to release. */
+  readonly tensors: readonly Tensor[];
+  /** Copies that must be made before the tensors are read. Their sources last as long as the tasks. */
+  readonly pendingCopies: readonly NativeCopy[];
+}
+
+/** A lone aligned tensor is not copied at all. */
+export function joinInputs(tasks: readonly Task[], rows: number): JoinedInputs {
+  const pendingCopies: NativeCopy[] = [];
+  const tensors = tasks[0]!.inputs.map((first, index) => {
     if (tasks.length === 1 && first.bytes.byteOffset % (ELEMENT_SIZE[first.datatype] || 1) === 0) {
       first.owner?.retain();
       return first;
@@ -24,12 +36,14 @@ export function joinInputs(tasks: readonly Task[], rows: number): Tensor[] {
     let at = 0;
     for (const task of tasks) {
       const part = task.inputs[index]!.bytes;
-      bytes.set(part, at);
+      if (part.length < SMALLEST_DEFERRED_COPY) bytes.set(part, at);
+      else pendingCopies.push([addressOf(bytes) + at, addressOf(part), part.length]);
       at += part.length;
     }
     const shape = tasks.length === 1 ? first.shape : withRows(first.shape, rows);
     return createTensor(first.name, first.datatype, shape, bytes, owner);
   });
+  return { tensors, pendingCopies };
 }
 
 /** Every output that any of the tasks wants. */

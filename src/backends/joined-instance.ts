@@ -4,7 +4,7 @@ import type { Log } from "../core/log.js";
 import { releaseAll } from "../core/owner.js";
 import { formatShape, type Tensor } from "../core/tensor.js";
 import type { ComputeTimes, Instance, Task } from "./contract.js";
-import { joinInputs, joinOutputNames, splitOutputs } from "./join.js";
+import { type JoinedInputs, joinInputs, joinOutputNames, splitOutputs } from "./join.js";
 
 /** The receiver takes over the outputs, and releases them. They never share memory with the inputs. */
 export type RunCallback = (error: NesoError | undefined, outputs: readonly Tensor[]) => void;
@@ -12,7 +12,7 @@ export type RunCallback = (error: NesoError | undefined, outputs: readonly Tenso
 /** A runtime that takes one set of tensors. */
 export interface TensorRunner {
   /** Calls `done` exactly once, now or later, and never throws. */
-  run(inputs: readonly Tensor[], outputNames: readonly string[], done: RunCallback): void;
+  run(inputs: JoinedInputs, outputNames: readonly string[], done: RunCallback): void;
 }
 
 /** What became of some of a batch's tasks. */
@@ -53,7 +53,7 @@ export class JoinedInstance implements Instance {
     const began = performance.now();
     let rows = 0;
     for (const task of tasks) rows += task.rows;
-    let inputs: Tensor[];
+    let inputs: JoinedInputs;
     try {
       inputs = joinInputs(tasks, rows);
     } catch (thrown) {
@@ -64,7 +64,7 @@ export class JoinedInstance implements Instance {
     batch.times.input += joined - began;
     this.#runner.run(inputs, joinOutputNames(tasks), (error, outputs) => {
       batch.times.infer += performance.now() - joined;
-      releaseAll(inputs);
+      releaseAll(inputs.tensors);
       this.#record(batch, { tasks, error, outputs }, rows);
     });
   }

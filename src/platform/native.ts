@@ -44,6 +44,8 @@ export function libcFunction<F>(prototype: string): F | undefined {
 
 const memcpy = libc.func("void memcpy(uintptr_t to, uintptr_t from, size_t length)");
 
+export type NativeCopy = readonly [to: Address, from: Address, length: number];
+
 export function copyInto(to: Address | Uint8Array, from: Address | Uint8Array, length: number): void {
   if (length === 0) return;
   memcpy(

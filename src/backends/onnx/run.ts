@@ -1,12 +1,13 @@
-// One run of a session. This is called on a compute thread, or on the event loop for the cheapest models.
+// One run of a session, on a compute thread.
 import { performance } from "node:perf_hooks";
-import { type Address, viewOf } from "../../platform/native.js";
+import { type Address, copyInto, type NativeCopy, viewOf } from "../../platform/native.js";
 import { ortApi } from "./c-api.js";
 import { type BuiltTensor, createValue, type NativeTensor, readValue } from "./values.js";
 
 export interface RunJob {
   readonly session: Address;
   readonly runOptions: Address;
+  readonly pendingCopies: readonly NativeCopy[];
   readonly inputNames: readonly string[];
   readonly inputs: readonly NativeTensor[];
   readonly outputNames: readonly string[];
@@ -25,6 +26,7 @@ export function runSession(job: RunJob, transfer: ArrayBuffer[]): RunResult {
   const inputs: Address[] = [];
   const values = outputNames.map((): Address => 0);
   try {
+    for (const copy of job.pendingCopies) copyInto(...copy);
     for (const input of job.inputs) inputs.push(createValue(input));
     const began = performance.now();
     ort.Run(

@@ -6,6 +6,7 @@ import { ThreadTask } from "../../platform/compute-threads.js";
 import { copyInto, viewOf } from "../../platform/native.js";
 import { totalLength } from "../../wire/parts.js";
 import { InlinePolicy, type RunCost } from "../inline-policy.js";
+import type { JoinedInputs } from "../join.js";
 import type { RunCallback, TensorRunner } from "../joined-instance.js";
 import { ortApi } from "./c-api.js";
 import { PreparedRun } from "./prepared-run.js";
@@ -18,7 +19,7 @@ const runOnThread = new ThreadTask<typeof runSession>("backends/onnx/run.js", "r
 /** Below this, a copy is cheaper than a view of native memory, which needs a finalizer. */
 const LARGEST_COPIED_OUTPUT = 4095;
 
-/** A prepared run copies its tensors, and keeps buffers for them. */
+/** A prepared run copies its tensors and keeps buffers for them. No join of this size is ever deferred. */
 const LARGEST_PREPARED_RUN = 64 << 10;
 
 /** ONNX Runtime reports most inputs that do not suit a graph as general failures. */
@@ -80,10 +81,11 @@ export class OnnxRunner implements TensorRunner {
     this.#policy = fixedCost ? new InlinePolicy() : undefined;
   }
 
-  run(inputs: readonly Tensor[], outputNames: readonly string[], done: RunCallback): void {
+  run(joined: JoinedInputs, outputNames: readonly string[], done: RunCallback): void {
+    const inputs = joined.tensors;
     const cost = this.#policy?.costOf(inputs, outputNames);
     if (cost?.prepared === undefined || !cost.isCheap) {
-      this.#runOnThread(inputs, outputNames, cost, done);
+      this.#runOnThread(joined, outputNames, cost, done);
       return;
     }
     let outputs: Tensor[];
@@ -98,13 +100,14 @@ export class OnnxRunner implements TensorRunner {
   }
 
   #runOnThread(
-    inputs: readonly Tensor[],
+    { tensors: inputs, pendingCopies }: JoinedInputs,
     outputNames: readonly string[],
     cost: RunCost<PreparedRun> | undefined,
     done: RunCallback,
   ): void {
     const job: RunJob = {
       ...this.#handles,
+      pendingCopies,
       inputNames: inputs.map((input) => input.name),
       inputs: inputs.map((input) => nativeTensor(input, this.#scalarInputs)),
       outputNames,
