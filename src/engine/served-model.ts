@@ -105,7 +105,11 @@ export class ServedModel implements Servable, MeasuredModel {
   responseTo(request: InferRequest, produced: readonly Tensor[], parameters?: Parameters): InferResponse {
     const outputs: Tensor[] = [];
     if (request.outputs.length === 0) {
-      for (const tensor of produced) outputs.push(this.#reshaped(tensor));
+      // In the config's order: that of `produced` depends on what the rest of the batch asked for.
+      for (const name of this.interface.outputNames) {
+        const found = produced.find((tensor) => tensor.name === name);
+        if (found) outputs.push(this.#reshaped(found));
+      }
     }
     for (const { name, classification } of request.outputs) {
       const found = produced.find((tensor) => tensor.name === name);
