@@ -48,6 +48,12 @@ export class JoinedInstance implements Instance {
     this.#runNext({ groups, outcomes: [], times: { input: 0, infer: 0, output: 0 }, finished });
   }
 
+  /** From now on each request of a batch runs alone. `why` follows the model's name in a warning. */
+  stopJoining(why: string): void {
+    this.#joinable = false;
+    this.#log.warn(`model '${this.#modelName}' ${why}`);
+  }
+
   #runNext(batch: Batch): void {
     const tasks = batch.groups.pop()!;
     const began = performance.now();
@@ -87,11 +93,10 @@ export class JoinedInstance implements Instance {
   #splittable(outputs: readonly Tensor[], rows: number): boolean {
     const odd = outputs.find((output) => output.shape[0] !== rows);
     if (odd && this.#joinable) {
-      this.#joinable = false;
-      this.#log.warn(
-        `model '${this.#modelName}' gave output '${odd.name}' the shape ${formatShape(odd.shape)} for a ` +
-          `batch of ${rows} rows, so its requests now run one at a time; its config should list its ` +
-          "inputs and outputs with max_batch_size: 0",
+      this.stopJoining(
+        `gave output '${odd.name}' the shape ${formatShape(odd.shape)} for a batch of ${rows} rows, so ` +
+          "its requests now run one at a time; its config should list its inputs and outputs with " +
+          "max_batch_size: 0",
       );
     }
     return this.#joinable;

@@ -3,6 +3,7 @@ import { copyFile, mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promise
 import { dirname, join, parse, resolve } from "node:path";
 import { Command } from "commander";
 import { externalDataFiles } from "../backends/onnx/graph.js";
+import { pathBesideWeights } from "../backends/onnx/model-file.js";
 import { emptyConfig } from "../config/read.js";
 import { configToText } from "../config/write.js";
 import { invalidArgument, NesoError } from "../core/error.js";
@@ -50,9 +51,10 @@ async function init(file: string, flags: InitFlags): Promise<void> {
   // Servers skip hidden folders, so one that watches this repository never sees half a model.
   await mkdir(flags.modelRepository, { recursive: true });
   const staging = await mkdtemp(join(flags.modelRepository, ".neso-init-"));
+  const weightsFolder = dirname(pathBesideWeights(file));
   const copies = [
     [file, "model.onnx"],
-    ...externalDataFiles(file).map((data) => [join(dirname(file), data), data]),
+    ...externalDataFiles(file).map((data) => [join(weightsFolder, data), data]),
   ];
   try {
     for (const [from, to] of copies) {

@@ -29,6 +29,8 @@ async function open(context: LoadContext): Promise<BackendModel> {
     return closeOnThread.run({ session: opened.session, runOptions: opened.runOptions });
   };
 
+  // A config that lists the outputs has said for itself whether they follow the batch.
+  const doubtful = config.output.length === 0 ? opened.sizedByData[0] : undefined;
   try {
     if (context.autoComplete) completeConfig(config, opened.signature, context);
   } catch (error) {
@@ -40,6 +42,12 @@ async function open(context: LoadContext): Promise<BackendModel> {
       checkAgainstSignature(config, opened.signature);
       // One session serves every instance, so the weights are in memory once.
       const instance = new JoinedInstance(runner, config.name, log);
+      if (doubtful !== undefined && config.dynamic_batching && config.max_batch_size > 1) {
+        instance.stopJoining(
+          `has an output '${doubtful}' whose rows may depend on the data, so its requests run one at a ` +
+            "time; if it has one row for each input row, list the outputs in its config",
+        );
+      }
       return Array.from({ length: activeInstanceCount(config) }, () => instance);
     },
     close,

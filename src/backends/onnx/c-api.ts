@@ -149,7 +149,11 @@ function openLibrary(): { table: bigint; version: string } {
   try {
     base = loadLibrary(path).func("void *OrtGetApiBase()")();
   } catch (cause) {
-    throw new NesoError("unavailable", `cannot load ONNX Runtime from '${path}': ${messageOf(cause)}`);
+    const chosen = process.env.NESO_ONNXRUNTIME_LIBRARY ? " (NESO_ONNXRUNTIME_LIBRARY)" : "";
+    throw new NesoError(
+      "unavailable",
+      `cannot load ONNX Runtime from '${path}'${chosen}: ${messageOf(cause)}`,
+    );
   }
   const version = functionAt<() => string>(base, 1, "const char *", [])();
   const table = functionAt<(version: number) => bigint | null>(base, 0, "void *", ["uint32_t"])(API_VERSION);

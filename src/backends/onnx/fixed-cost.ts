@@ -1,5 +1,6 @@
 // Decides whether a graph's cost follows from its input shapes alone. Only such a graph may run on the
 // event loop, since no later request of a shape that was quick can turn out to be slow.
+import { computedFromValues } from "./data-flow.js";
 import type { GraphNode } from "./graph.js";
 
 /** Operators whose cost and output shapes follow from the shapes of their inputs. */
@@ -24,17 +25,7 @@ const SIZED_BY_ALL_INPUTS = new Set(["ConstantOfShape", "Range"]);
 
 /** Any operator that is not listed here counts as unpredictable: loops, branches, NonZero, custom ones. */
 export function hasFixedCost(nodes: readonly GraphNode[], inputNames: readonly string[]): boolean {
-  const readers = new Map<string, GraphNode[]>();
-  for (const node of nodes) {
-    for (const name of node.inputs) readers.get(name)?.push(node) ?? readers.set(name, [node]);
-  }
-  // A set's iteration also visits what is added on the way.
-  const fromValues = new Set(inputNames);
-  for (const name of fromValues) {
-    for (const { operator, outputs } of readers.get(name) ?? []) {
-      if (operator !== "Shape" && operator !== "Size") for (const output of outputs) fromValues.add(output);
-    }
-  }
+  const fromValues = computedFromValues(nodes, inputNames);
   return nodes.every(({ operator, inputs }) => {
     if (SHAPE_DRIVEN.has(operator)) return true;
     if (SIZED_BY_LATER_INPUTS.has(operator)) return !inputs.slice(1).some((name) => fromValues.has(name));

@@ -15,6 +15,8 @@ export interface GraphOutline {
   readonly nodes: GraphNode[];
   /** Inputs and outputs that declare no shape. The C API shows these just as it shows scalars. */
   readonly shapeless: Set<string>;
+  /** The name that an input or output gives to its first dimension, such as `batch_size`. */
+  readonly firstDimensions: Map<string, string>;
 }
 
 const MODEL_GRAPH = tag(7, DELIMITED);
@@ -86,12 +88,21 @@ function readNode(node: ProtoReader): GraphNode {
   };
 }
 
-function hasShape(type: ProtoReader | undefined): boolean {
-  if (type === undefined) return false;
+function shapeOf(type: ProtoReader | undefined): ProtoReader | undefined {
+  if (type === undefined) return undefined;
   const [optional] = children(type, 9);
-  if (optional) return hasShape(children(optional, 1)[0]);
+  if (optional) return shapeOf(children(optional, 1)[0]);
   const [tensor] = children(type, 1);
-  return tensor !== undefined && children(tensor, 2).length > 0;
+  return tensor && children(tensor, 2)[0];
+}
+
+function noteShape(outline: GraphOutline, value: ProtoReader): void {
+  const [name = ""] = strings(value, 1);
+  const shape = shapeOf(children(value, 2)[0]);
+  if (shape === undefined) outline.shapeless.add(name);
+  const first = shape && children(shape, 1)[0];
+  const symbol = first && strings(first, 2)[0];
+  if (symbol) outline.firstDimensions.set(name, symbol);
 }
 
 /** Undefined for a file in another format, such as ONNX Runtime's own. */
@@ -101,13 +112,12 @@ export function readGraphOutline(path: string): GraphOutline | undefined {
     let outline: GraphOutline | undefined;
     for (const [modelTag, start, end] of fieldsOf(fd, 0, fstatSync(fd).size)) {
       if (modelTag !== MODEL_GRAPH) continue;
-      outline ??= { nodes: [], shapeless: new Set() };
+      outline ??= { nodes: [], shapeless: new Set(), firstDimensions: new Map() };
       for (const [graphTag, from, to] of fieldsOf(fd, start, end)) {
         if (graphTag === GRAPH_NODE) {
           outline.nodes.push(readNode(readAt(fd, from, to - from)));
         } else if (graphTag === GRAPH_INPUT || graphTag === GRAPH_OUTPUT) {
-          const value = readAt(fd, from, to - from);
-          if (!hasShape(children(value, 2)[0])) outline.shapeless.add(strings(value, 1)[0] ?? "");
+          noteShape(outline, readAt(fd, from, to - from));
         }
       }
     }
@@ -130,7 +140,7 @@ const TENSOR_PATHS: Readonly<Record<string, Readonly<Record<number, string>>>> =
   tensor: { 13: "externalData" },
 };
 
-/** The files that hold a model's weights, relative to its folder. For a model that is known to load. */
+/** The files that hold a model's weights, relative to its folder. */
 export function externalDataFiles(path: string): string[] {
   const files = new Set<string>();
   const fd = openSync(path, "r");
@@ -147,6 +157,9 @@ export function externalDataFiles(path: string): string[] {
   }
   try {
     visit("model", 0, fstatSync(fd).size);
+  } catch {
+    // Whether the file is damaged or in another format is for ONNX Runtime to say.
+    return [];
   } finally {
     closeSync(fd);
   }

@@ -2,8 +2,10 @@
 import type { ModelSignature } from "../../config/signature.js";
 import { type Address, trimNativeMemory } from "../../platform/native.js";
 import { ortApi } from "./c-api.js";
+import { outputsSizedByData } from "./data-flow.js";
 import { hasFixedCost } from "./fixed-cost.js";
 import { readGraphOutline } from "./graph.js";
+import { pathBesideWeights } from "./model-file.js";
 import type { SessionSettings } from "./settings.js";
 import { readSignature } from "./signature.js";
 
@@ -16,6 +18,8 @@ export interface OpenedSession extends SessionHandles {
   readonly signature: ModelSignature;
   /** Whether the cost of a run follows from its input shapes alone. */
   readonly fixedCost: boolean;
+  /** Outputs whose first dimension may not be the batch, although it is variable. */
+  readonly sizedByData: readonly string[];
 }
 
 function applySettings(options: Address, settings: SessionSettings): void {
@@ -40,7 +44,7 @@ export function openSession(job: { env: Address; path: string; settings: Session
   let runOptions = 0;
   try {
     applySettings(options, job.settings);
-    session = ort.CreateSession(job.env, job.path, options);
+    session = ort.CreateSession(job.env, pathBesideWeights(job.path), options);
     runOptions = ort.CreateRunOptions();
     for (const [key, value] of job.settings.runEntries) ort.AddRunConfigEntry(runOptions, key, value);
 
@@ -51,7 +55,9 @@ export function openSession(job: { env: Address; path: string; settings: Session
       outline !== undefined &&
       signature.inputs.every((input) => input.datatype !== "BYTES") &&
       hasFixedCost(outline.nodes, inputNames);
-    return { session, runOptions, signature, fixedCost };
+    const outputNames = signature.outputs.map((output) => output.name);
+    const sizedByData = outline ? outputsSizedByData(outline, inputNames, outputNames) : [];
+    return { session, runOptions, signature, fixedCost, sizedByData };
   } catch (error) {
     closeSession({ session, runOptions });
     throw error;

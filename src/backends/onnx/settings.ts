@@ -57,13 +57,27 @@ function refuseUnbuilt(config: ModelConfig): void {
   }
 }
 
+/** ONNX Runtime fails every run that asks it to shrink an arena that it does not have. */
+function shrinksArena(devices: string | undefined, hasArena: boolean, warn: (text: string) => void): boolean {
+  const listed = (devices ?? "").split(";").flatMap((device) => device.trim() || []);
+  const absent = listed.filter((device) => !hasArena || !/^cpu(:0)?$/.test(device));
+  if (absent.length > 0) {
+    const why = hasArena ? "the only arena is 'cpu:0'" : "enable_mem_arena is off";
+    warn(`ignores '${absent.join(";")}' in the parameter '${ARENA_SHRINKAGE}': ${why}`);
+  }
+  return absent.length < listed.length;
+}
+
 export function sessionSettings({ config, log }: LoadContext, globalThreadPool: boolean): SessionSettings {
   refuseUnbuilt(config);
   const parameters = new ParameterReader(config);
   const threads = (name: string) => parameters.integer(name, 0, MAX_THREADS);
   // Instances run at the same time, so by default they divide the cores between them.
   const share = Math.max(1, Math.floor(cpuBudget() / Math.max(1, activeInstanceCount(config))));
-  const shrinkage = parameters.text(ARENA_SHRINKAGE);
+  const memoryArena = parameters.boolean("enable_mem_arena") ?? true;
+  const shrinks = shrinksArena(parameters.text(ARENA_SHRINKAGE), memoryArena, (text) =>
+    log.warn(`model '${config.name}' ${text}`),
+  );
 
   const settings: SessionSettings = {
     optimizationLevel: OPTIMIZATION_LEVELS.get(config.optimization?.graph?.level ?? 0) ?? OPTIMIZE_ALL,
@@ -71,7 +85,7 @@ export function sessionSettings({ config, log }: LoadContext, globalThreadPool: 
     globalThreadPool,
     intraOpThreads: threads("intra_op_thread_count") || share,
     interOpThreads: threads("inter_op_thread_count") || share,
-    memoryArena: parameters.boolean("enable_mem_arena") ?? true,
+    memoryArena,
     memoryPattern: parameters.boolean("enable_mem_pattern") ?? true,
     sessionEntries: [
       // A spinning thread takes its core from the event loop.
@@ -79,7 +93,7 @@ export function sessionSettings({ config, log }: LoadContext, globalThreadPool: 
       ["session.inter_op.allow_spinning", "0"],
       [DEVICE_ALLOCATOR, parameters.boolean(DEVICE_ALLOCATOR) ? "1" : "0"],
     ],
-    runEntries: shrinkage ? [[ARENA_SHRINKAGE, shrinkage]] : [],
+    runEntries: shrinks ? [[ARENA_SHRINKAGE, "cpu:0"]] : [],
   };
   for (const warning of parameters.unreadWarnings(GPU_PARAMETERS)) log.warn(warning);
   return settings;
