@@ -62,14 +62,20 @@ function startThread(): void {
     assign(thread, waiting.shift());
     finished?.done(reply.length === 3 ? new NesoError(reply[1], reply[2]) : undefined, reply[0] as never);
   });
-  worker.on("error", (cause) => {
+  // Every death ends in an exit, but not every one is preceded by an error.
+  let cause: Error | undefined;
+  worker.on("error", (error) => {
+    cause = error;
+  });
+  worker.on("exit", (status) => {
     threadCount--;
     if (starting) startingCount--;
     if (idle.includes(thread)) idle.splice(idle.indexOf(thread), 1);
     // A thread that cannot start takes one job with it, so that restarts cannot go on for ever.
     const lost = starting ? waiting.shift() : thread.job;
     growIfNeeded();
-    const error = new NesoError("internal", `a compute thread failed: ${cause.message}`, { cause });
+    const why = cause?.message ?? `it exited with status ${status}`;
+    const error = new NesoError("internal", `a compute thread failed: ${why}`, { cause });
     lost?.done(error, undefined as never);
   });
 }
