@@ -52,6 +52,8 @@ export class Batcher implements Scheduler {
   withdraw(job: Job): boolean {
     const withdrawn = this.#queue.remove(job);
     if (this.#queue.length === 0) this.#alarm.clear();
+    // Those that are left may now make a preferred size.
+    else if (withdrawn && this.#free.length > 0) this.#dispatchAfterIo();
     return withdrawn;
   }
 
