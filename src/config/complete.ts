@@ -112,6 +112,17 @@ function addDynamicBatching(config: ModelConfig): void {
   };
 }
 
+/** With auto-completion off, a list that it would have filled in is a fault. */
+export function requireCompleteConfig(config: ModelConfig, signature: ModelSignature): void {
+  const needsInputs = without(signature.inputs, internalInputs(config)).some(
+    ({ presence }) => presence === "required",
+  );
+  const empty = needsInputs && config.input.length === 0 ? "input" : config.output.length === 0 && "output";
+  if (!empty) return;
+  const fix = `list them in config.pbtxt, or drop --disable-auto-complete-config and --strict-model-config`;
+  throw configError(config, undefined, `the config has no ${empty}s, and auto-completion is off; ${fix}`);
+}
+
 /** Fills in an empty list of inputs or outputs from the model file, and with it whether the model batches. */
 export function completeConfig(
   config: ModelConfig,

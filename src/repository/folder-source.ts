@@ -70,7 +70,9 @@ export class FolderSource implements ModelSource {
     });
     const config = await this.#readConfig(directory, listing);
 
-    const available = listing.folders.flatMap((folder) => versionOfFolder(folder) ?? []);
+    const available = listing.folders
+      .flatMap((folder) => versionOfFolder(folder) ?? [])
+      .sort((a, b) => a - b);
     if (available.length === 0) {
       throw invalidArgument(
         `at least one version must be available: ${explainNoVersion(directory, listing)}`,
@@ -78,6 +80,9 @@ export class FolderSource implements ModelSource {
     }
     for (const explanation of listing.folders.map(explainNearVersion)) {
       if (explanation) this.#log.warn(`model '${name}': ${explanation}`);
+    }
+    for (const link of listing.broken.filter((entry) => versionOfFolder(entry) !== undefined)) {
+      this.#log.warn(`model '${name}': ${join(directory, link)} is a symbolic link that leads nowhere`);
     }
     const selected = selectVersions(available, config.version_policy);
     if (selected.length === 0) {
@@ -93,6 +98,10 @@ export class FolderSource implements ModelSource {
 
     const versions = selected.map((version) => ({ version, directory: join(directory, String(version)) }));
     const { folders, files, broken } = await listFolder(versions[0]!.directory);
+    if (files.includes(CONFIG_FILE) && !listing.files.includes(CONFIG_FILE)) {
+      const misplaced = join(versions[0]!.directory, CONFIG_FILE);
+      this.#log.warn(`${misplaced} is ignored: a model's config belongs in ${directory}`);
+    }
     normalizeConfig(config, { modelName: name, versionFiles: [...files, ...folders, ...broken] });
     return { name, directory, config, versions, defaultMaxBatchSize: TRITON_MAX_BATCH_SIZE };
   }

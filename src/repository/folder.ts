@@ -10,7 +10,7 @@ export interface FolderListing {
 }
 
 /** What editors, archivers and file systems leave about. Kubernetes' `..data` starts with a dot too. */
-function isLitter(name: string): boolean {
+export function isLitter(name: string): boolean {
   return (
     name.startsWith(".") ||
     ["__pycache__", "__MACOSX", "lost+found", "node_modules", "Thumbs.db", "desktop.ini", "@eaDir"].includes(

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { completeConfig } from "../../config/complete.js";
+import { completeConfig, requireCompleteConfig } from "../../config/complete.js";
 import { checkAgainstSignature } from "../../config/match-signature.js";
 import { invalidArgument, messageOf } from "../../core/error.js";
 import { prestartThread, ThreadTask } from "../../platform/compute-threads.js";
@@ -33,6 +33,7 @@ async function open(context: LoadContext): Promise<BackendModel> {
   const doubtful = config.output.length === 0 ? opened.sizedByData[0] : undefined;
   try {
     if (context.autoComplete) completeConfig(config, opened.signature, context);
+    else requireCompleteConfig(config, opened.signature);
   } catch (error) {
     await close();
     throw error;
