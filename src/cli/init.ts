@@ -8,6 +8,7 @@ import { emptyConfig } from "../config/read.js";
 import { configToText } from "../config/write.js";
 import { invalidArgument, NesoError } from "../core/error.js";
 import { createServer, type ModelConfig } from "../index.js";
+import { isLitter } from "../repository/folder.js";
 import { CONFIG_FILE } from "../repository/folder-source.js";
 import { printable } from "../telemetry/logger.js";
 import { shellQuote } from "./curl-example.js";
@@ -41,7 +42,7 @@ async function configFor(file: string, maxBatchSize: number | undefined): Promis
 
 async function init(file: string, flags: InitFlags): Promise<void> {
   const name = flags.name ?? parse(file).name;
-  if (!/^[^./\\][^/\\]*$/.test(name)) {
+  if (!/^[^/\\]+$/.test(name) || isLitter(name)) {
     throw invalidArgument(`'${name}' cannot name a model's folder; choose another with --name`);
   }
   const target = resolve(flags.modelRepository, name);

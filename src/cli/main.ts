@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { messageOf } from "../core/error.js";
+import { didYouMean } from "../core/suggest.js";
 import { packageVersion } from "../platform/package-files.js";
 import { printable } from "../telemetry/logger.js";
 import { checkCommand } from "./check.js";
@@ -16,6 +17,18 @@ const program = new Command("neso")
   .addCommand(serveCommand(), { isDefault: true })
   .addCommand(checkCommand())
   .addCommand(initCommand());
+
+// Commander suggests nothing for `--flag=value`, and repeats the value, which may be a secret.
+for (const command of program.commands) {
+  const flags = command.options.flatMap(({ long }) => long ?? []);
+  command.configureOutput({
+    outputError(text, write) {
+      const unknown = /^error: unknown option '([^=']*)/.exec(text)?.[1];
+      const message = unknown && `error: unknown flag '${unknown}'${didYouMean(unknown, flags)}`;
+      write(`${printable(message ?? text.trimEnd())}\n`);
+    },
+  });
+}
 
 try {
   await program.parseAsync();

@@ -60,14 +60,12 @@ function stopOnSignal(started: () => Server | undefined, log: Log): void {
 }
 
 async function serve(file: string | undefined, flags: ServeFlags, command: Command): Promise<void> {
-  const options = optionsFrom(file, flags, command);
-  const warnings = reviewTritonFlags(command);
   const log = createLog(logSettings(flags));
-  for (const warning of warnings) log.warn(warning);
-
   let server: Server | undefined;
   stopOnSignal(() => server, log);
   try {
+    const options = optionsFrom(file, flags, command);
+    for (const warning of reviewTritonFlags(command)) log.warn(warning);
     server = await createServer({ ...options, log });
     const ready = (await server.repositoryIndex()).find((entry) => entry.state === "READY");
     const { http } = await server.listen();

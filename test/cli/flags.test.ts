@@ -1,0 +1,136 @@
+import { Command } from "commander";
+import { describe, expect, test } from "vitest";
+import { addServeFlags, serverOptions } from "../../src/cli/serve-flags.js";
+import { addTritonFlags, reviewTritonFlags } from "../../src/cli/triton-flags.js";
+import { resolveOptions } from "../../src/options.js";
+import { EXAMPLE, start } from "./support.js";
+
+/** Every flag of tritonserver's but --help, each with its default or another value that asks for little. */
+const TRITON_FLAGS = `id=triton exit-on-error=true exit-timeout-secs=30 strict-readiness=true
+  allow-client-shm=false model-repository=examples/models model-store=examples/models model-control-mode=none
+  repository-poll-secs=15 load-model= model-config-name=custom disable-auto-complete-config
+  model-load-thread-count=4 model-load-retry-count=0 model-namespacing=false
+  allow-http=true http-address=127.0.0.1 http-port=0 reuse-http-port=false http-thread-count=8
+  http-max-input-size=67108864 http-header-forward-pattern= http-restricted-api=
+  allow-grpc=true grpc-address=127.0.0.1 grpc-port=0 reuse-grpc-port=0 grpc-header-forward-pattern=
+  grpc-restricted-protocol= grpc-infer-response-compression-level=none grpc-infer-thread-count=2
+  grpc-infer-allocation-pool-size=8 grpc-max-response-pool-size=100
+  grpc-use-ssl=false grpc-use-ssl-mutual=false grpc-server-cert=a.crt grpc-server-key=a.key grpc-root-cert=b.crt
+  grpc-keepalive-time=7200000 grpc-keepalive-timeout=20000 grpc-keepalive-permit-without-calls=false
+  grpc-http2-max-pings-without-data=2 grpc-http2-min-recv-ping-interval-without-data=300000
+  grpc-http2-max-ping-strikes=2 grpc-max-connection-age=1000 grpc-max-connection-age-grace=1000
+  allow-sagemaker=false sagemaker-port=8080 sagemaker-safe-port-range=9000-9999 sagemaker-thread-count=8
+  allow-vertex-ai=false vertex-ai-port=8080 vertex-ai-thread-count=8 vertex-ai-default-model=digits
+  allow-metrics=true allow-cpu-metrics=true metrics-address=127.0.0.1 metrics-port=0 metrics-interval-ms=2000
+  metrics-config=summary_latencies=true
+  log-verbose=0 log-info=true log-warning=true log-error=true log-format=default log-file=neso.log
+  trace-config=triton,file=trace.json cache-config=local,size=1048576 cache-directory=/opt/tritonserver/caches
+  rate-limit=off rate-limit-resource=R1:4 backend-directory=/opt/tritonserver/backends
+  backend-config=default-max-batch-size=4 repoagent-directory=/opt/tritonserver/repoagents
+  host-policy=cpu,numa-node=0 buffer-manager-thread-count=0
+  allow-gpu-metrics=true pinned-memory-pool-byte-size=268435456 cuda-memory-pool-byte-size=0:67108864
+  cuda-virtual-address-size=0:1073741824 min-supported-compute-capability=6.0 model-load-gpu-limit=0:0.5
+  enable-peer-access=true strict-model-config=false response-cache-byte-size=0 trace-file=trace.json
+  trace-level=OFF trace-rate=1000 trace-count=-1 trace-log-frequency=0`
+  .split(/\s+/)
+  .map((flag) => `--${flag}`);
+
+function parse(...args) {
+  const command = addTritonFlags(addServeFlags(new Command()));
+  command
+    .exitOverride()
+    .configureOutput({ writeErr() {} })
+    .parse(args, { from: "user" });
+  return { options: serverOptions(command.opts()), warnings: reviewTritonFlags(command) };
+}
+
+describe("Triton's flags", () => {
+  test("mean the same with a space as with an equals sign", () => {
+    const spaced = TRITON_FLAGS.flatMap((flag) => flag.split(/=(.*)/s).slice(0, 2));
+    expect(parse(...spaced)).toEqual(parse(...TRITON_FLAGS));
+  });
+
+  test("start a server all together, and each that is ignored is named once", async () => {
+    const server = await start(TRITON_FLAGS.filter((flag) => !flag.startsWith("--log-file")));
+    const { status, stderr } = await server.stop();
+    const named = stderr.match(/--[\w-]+/g);
+    expect(named).toEqual(
+      expect.arrayContaining(["--http-thread-count", "--allow-gpu-metrics", "--host-policy"]),
+    );
+    expect(named).toEqual([...new Set(named)]);
+    expect(status).toBe(0);
+  });
+
+  test("that are ignored for one reason share one warning, even when repeated", () => {
+    const pools = ["--cuda-memory-pool-byte-size=0:1", "--cuda-memory-pool-byte-size=1:1"];
+    expect(parse(...pools, "--allow-gpu-metrics=false").warnings).toEqual([
+      "ignoring --allow-gpu-metrics, --cuda-memory-pool-byte-size: they apply to GPUs",
+    ]);
+    expect(parse(EXAMPLE, "--grpc-use-ssl=false", "--model-control-mode=NONE").warnings).toEqual([]);
+  });
+
+  test.for([
+    "model-control-mode=poll",
+    "model-namespacing=true",
+    "reuse-http-port=1",
+    "reuse-grpc-port=on",
+    "http-header-forward-pattern=.*",
+    "grpc-header-forward-pattern=.*",
+    "http-restricted-api=inference:key=secret",
+    "grpc-restricted-protocol=inference:key=secret",
+    "grpc-use-ssl=true",
+    "grpc-use-ssl-mutual=true",
+    "allow-sagemaker=true",
+    "allow-vertex-ai=true",
+  ])("that would change results or security are refused by name: --%s", (flag) => {
+    expect(() => parse(`--${flag}`)).toThrow(
+      new RegExp(`^--${flag.split("=")[0]}\\b(?!.*secret).* not supported`),
+    );
+  });
+});
+
+describe("values", () => {
+  test("booleans have Triton's spellings, in any case", () => {
+    const read = (text) => parse(`--exit-on-error=${text}`).options.exitOnError;
+    expect(["true", "TRUE", "On", "1"].map(read)).toEqual([true, true, true, true]);
+    expect(["false", "False", "OFF", "0"].map(read)).toEqual([false, false, false, false]);
+  });
+
+  test.for([
+    "--strict-readiness=",
+    "--http-port=80a",
+    "--http-port=",
+    "--exit-timeout-secs=-1",
+    "--model-load-thread-count=0",
+    "--log-format=xml",
+    "--backend-config=onnxruntime",
+    "--metrics-config=sumary_latencies=true",
+  ])("%s is refused", (flag) => {
+    expect(() => parse(flag)).toThrow(flag.split("=")[0]);
+  });
+
+  test("repeated flags add up", () => {
+    const { options } = parse(
+      ...["--model-repository=a", "--model-store=b", "--backend-config=k=1"],
+      ...["--backend-config=onnxruntime,k=a=b,c", "--backend-config=onnxruntime,j=2"],
+    );
+    expect(options.modelRepository).toEqual(["a", "b"]);
+    expect(options.backendConfig).toEqual({ "": { k: "1" }, onnxruntime: { k: "a=b,c", j: "2" } });
+  });
+
+  test.for(["--disable-auto-complete-config", "--strict-model-config=true"])(
+    "%s stops completion",
+    (flag) => {
+      expect(parse(flag).options.autoCompleteConfig).toBe(false);
+    },
+  );
+
+  test("a service's own address beats --host, and metrics follow HTTP", () => {
+    const { endpoints } = resolveOptions(parse(EXAMPLE, "--host=all", "--http-address=web").options);
+    expect(endpoints).toEqual({
+      http: { host: "web", port: 8000 },
+      grpc: { host: "all", port: 8001 },
+      metrics: { host: "web", port: 8002 },
+    });
+  });
+});
