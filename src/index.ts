@@ -86,7 +86,7 @@ async function shutDown(engine: Engine, listeners: Map<Service, Listener>, secon
 }
 
 /** Loads the models. No port is opened until `listen`. */
-export async function createServer(options: ServerOptions): Promise<Server> {
+export async function createServer(options: ServerOptions = {}): Promise<Server> {
   const resolved = resolveOptions(options);
   const log = options.log ?? createLog({ info: false });
   const engine = new Engine({

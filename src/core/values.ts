@@ -286,6 +286,10 @@ export function toInferRequest(
   inputs: Record<string, TensorInput>,
   { version, id = "", parameters = {}, outputs = [] }: InferOptions = {},
 ): InferRequest {
+  if (typeof modelName !== "string")
+    throw invalidArgument(`expected a string as the model's name, got ${describe(modelName)}`);
+  if (typeof inputs !== "object" || inputs === null || Array.isArray(inputs))
+    throw invalidArgument(`expected the inputs as an object, by name, got ${describe(inputs)}`);
   if (version !== undefined && !isCount(version)) {
     throw invalidArgument(`expected a non-negative integer as the model's version, got ${describe(version)}`);
   }
