@@ -76,7 +76,7 @@ export async function loadModel(
   try {
     fillSchedulerDefaults(config);
     validateConfig(config);
-    const labels = await readLabels(config, spec.directory);
+    const labels = await readLabels(config, spec.directory, log);
     const instances = await backend.start();
     for (const warning of unsupportedWarnings(config)) log.warn(warning);
 

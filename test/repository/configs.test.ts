@@ -66,6 +66,7 @@ describe("labels", () => {
     ["UTF-8", (text) => text],
     ["CRLF and a byte-order mark", (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`],
     ["no last newline", (text) => text.trimEnd()],
+    ["trailing blanks", (text) => text.replaceAll("\n", " \t\n")],
     ["UTF-16", (text) => Buffer.from(`\ufeff${text}`, "utf16le")],
     ["Latin-1", (text) => Buffer.from(text, "latin1")],
   ])("and their config read the same when saved with %s", async ([, save]) => {
@@ -81,6 +82,16 @@ describe("labels", () => {
     ["first\n", ["4.000000:1", "2.000000:0:first"]],
   ])("of %j leave a class unnamed, and shift none", async ([labels, expected]) => {
     expect(await classes({ "m/config.pbtxt": configFor("l.txt"), "m/l.txt": labels })).toEqual(expected);
+  });
+
+  test("may be a lone space", async () => {
+    const tree = { "m/config.pbtxt": configFor("l.txt"), "m/l.txt": "a\n \n" };
+    expect(await classes(tree)).toEqual(["4.000000:1: ", "2.000000:0:a"]);
+  });
+
+  test("that are missing from their file get a warning", async () => {
+    const server = await serveTree({ ...modelTree("double", configFor("l.txt")), "m/l.txt": "" });
+    expect(server.logged.warn).toEqual([expect.stringContaining("l.txt is empty")]);
   });
 
   test.for([
