@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 const SHARED = ["core", "platform", "wire", "workers", "telemetry"];
 const BELOW_ENGINE = [...SHARED, "config", "contract"];
 
-/** What each room may import beside itself. `contract` is the files that lie directly in backends/. */
+/** What each room may import beside itself. `contract` is backends/remote and the files directly in backends/. */
 const ALLOWED: Readonly<Record<string, readonly string[]>> = {
   core: [],
   platform: ["core"],
@@ -15,8 +15,9 @@ const ALLOWED: Readonly<Record<string, readonly string[]>> = {
   telemetry: ["core", "platform"],
   config: SHARED,
   contract: [...SHARED, "config"],
-  backend: BELOW_ENGINE,
-  table: ["contract", "backend"],
+  model: ["core", "config"],
+  backend: [...BELOW_ENGINE, "model"],
+  table: [...BELOW_ENGINE, "backend"],
   scheduling: BELOW_ENGINE,
   repository: BELOW_ENGINE,
   engine: [...BELOW_ENGINE, "scheduling", "repository"],
@@ -30,7 +31,7 @@ function roomOf(path: string): { kind: string; name: string } {
   const [first = "", second = "", third] = path.split(sep);
   if (second === "") return { kind: "index", name: "index" };
   if (first !== "backends") return { kind: first, name: first };
-  if (third !== undefined) return { kind: "backend", name: `backends/${second}` };
+  if (third !== undefined && second !== "remote") return { kind: "backend", name: `backends/${second}` };
   const kind = second.startsWith("table.") ? "table" : "contract";
   return { kind, name: kind };
 }

@@ -1,4 +1,4 @@
-import { BACKENDS } from "./backends/table.js";
+import { findBackend } from "./backends/table.js";
 import { cloneConfig } from "./config/location.js";
 import type { ModelConfig } from "./config/types.js";
 import { ByteBudget } from "./core/byte-budget.js";
@@ -37,7 +37,11 @@ export interface Server {
   modelConfig(model: string, version?: number): ModelConfig;
   /** Every model in the repositories, with the state of each version and the reason for any failure. */
   repositoryIndex(): Promise<IndexEntry[]>;
-  isReady(): boolean;
+  isReady(): Promise<boolean>;
+  /** Needs `modelControlMode: "explicit"`. A `config`, as JSON, replaces the model's own. */
+  loadModel(model: string, options?: { config?: string }): Promise<void>;
+  /** Resolves once the model refuses new requests. It still answers those that it has accepted. */
+  unloadModel(model: string): Promise<void>;
   /** Opens the HTTP, gRPC and metrics ports. */
   listen(): Promise<Addresses>;
   /** Answers what was accepted, closes the ports and unloads. Rejects if that outlasts `exitTimeoutSecs`. */
@@ -95,7 +99,7 @@ export async function createServer(options: ServerOptions = {}): Promise<Server>
       ...resolved.repositories.map((folder) => new FolderSource(folder, options.modelConfigName, log)),
       ...(options.modelFile === undefined ? [] : [new FileSource(options.modelFile)]),
     ],
-    backends: BACKENDS,
+    findBackend: (config) => findBackend(config, resolved.backendDirectory),
     queueBudget: new ByteBudget(resolved.maxQueueBytes),
     clock: systemClock,
     log,
@@ -110,6 +114,8 @@ export async function createServer(options: ServerOptions = {}): Promise<Server>
     modelConfig: (model, version = LATEST_VERSION) => cloneConfig(engine.modelConfig(model, version)),
     repositoryIndex: () => engine.repositoryIndex(false),
     isReady: () => engine.isReady(),
+    loadModel: (model, { config } = {}) => engine.control.load(model, { config }),
+    unloadModel: (model) => engine.control.unload(model),
     async listen() {
       if (closing) throw new NesoError("unavailable", "Server is stopping");
       listening ??= listenAll({

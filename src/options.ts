@@ -1,4 +1,5 @@
-import { invalidArgument } from "./core/error.js";
+import { resolve } from "node:path";
+import { invalidArgument, NesoError } from "./core/error.js";
 import type { Log } from "./core/log.js";
 
 export interface ListenerOptions {
@@ -15,6 +16,12 @@ export interface ServerOptions {
   modelFile?: string;
   /** Prefers `configs/<name>.pbtxt` to `config.pbtxt`. */
   modelConfigName?: string;
+  /** "explicit" allows load and unload calls, and starts with only `loadModels`. Default: "none". */
+  modelControlMode?: "none" | "explicit";
+  /** The models to load at the start in explicit mode, or ["*"] for all. */
+  loadModels?: readonly string[];
+  /** Where Python-based backends are. Default: /opt/tritonserver/backends. */
+  backendDirectory?: string;
   /** Completes configs from the model files. Default: true. */
   autoCompleteConfig?: boolean;
   /** Fails the start if any model fails to load. Default: true. */
@@ -74,6 +81,17 @@ export function resolveOptions(options: ServerOptions) {
   }
   if (repositories.includes("")) throw invalidArgument("the path of a model repository cannot be empty");
 
+  const { modelControlMode = "none", loadModels = [] } = options;
+  if (modelControlMode !== "none" && modelControlMode !== "explicit") {
+    throw new NesoError("unsupported", `--model-control-mode=${modelControlMode} is not supported yet`);
+  }
+  if (loadModels.length > 0 && modelControlMode !== "explicit") {
+    throw invalidArgument("--load-model needs --model-control-mode=explicit");
+  }
+  if (loadModels.length > 1 && loadModels.includes("*")) {
+    throw invalidArgument("--load-model=* loads every model, so it must stand alone");
+  }
+
   const { http = {}, grpc = {}, metrics = {} } = options;
   const host = options.host || process.env.NESO_HOST || "127.0.0.1";
   const endpoint = (name: string, given: ListenerOptions | false, usualHost: string, usualPort: number) =>
@@ -96,6 +114,9 @@ export function resolveOptions(options: ServerOptions) {
   return {
     repositories,
     endpoints,
+    controlMode: modelControlMode,
+    startupModels: modelControlMode === "explicit" ? [...new Set(loadModels)] : undefined,
+    backendDirectory: resolve(options.backendDirectory ?? "/opt/tritonserver/backends"),
     id: options.id ?? "neso",
     autoComplete: options.autoCompleteConfig ?? true,
     exitOnError: options.exitOnError ?? true,

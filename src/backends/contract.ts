@@ -1,11 +1,25 @@
 import type { ModelConfig } from "../config/types.js";
-import type { NesoError } from "../core/error.js";
+import { invalidArgument, type NesoError } from "../core/error.js";
+import type { ModelHost } from "../core/host.js";
 import type { Log } from "../core/log.js";
 import type { Parameters } from "../core/request.js";
 import type { Tensor } from "../core/tensor.js";
+import { cpuBudget } from "../platform/cpu-budget.js";
+
+export interface TaskListener {
+  /** Nobody waits for the answer any more. The task must still be ended. */
+  cancelled(): void;
+  /** The receiver has caught up. */
+  resumed(): void;
+}
 
 /** One validated request, as a backend sees it. It must be ended exactly once, with `final` set. */
 export interface Task {
+  readonly id: string;
+  /** The sender's own parameters. */
+  readonly parameters: Parameters | undefined;
+  /** Those that speak to the server: the sequence's id and flags, the priority and the timeout. */
+  readonly controls: Parameters | undefined;
   /** In the config's order and reshaped, without the optional ones that were left out. */
   readonly inputs: readonly Tensor[];
   readonly outputNames: readonly string[];
@@ -13,7 +27,13 @@ export interface Task {
   readonly rows: number;
   /** The tensors are borrowed for this call. False means that the receiver is falling behind. */
   respond(outputs: readonly Tensor[] | undefined, final: boolean, parameters?: Parameters): boolean;
-  fail(error: NesoError, final: boolean): void;
+  fail(error: NesoError, final: boolean): boolean;
+  readonly cancelled: boolean;
+  /** For a backend that can stop or pace its work to set. */
+  listener: TaskListener | undefined;
+  /** Instead of ending it, has the same instance see it again. Call this before the batch is finished. */
+  reschedule(): void;
+  readonly wasRescheduled: boolean;
 }
 
 /** Milliseconds spent preparing a batch, in the model, and taking its results apart. */
@@ -24,6 +44,8 @@ export interface ComputeTimes {
 }
 
 export interface Instance {
+  /** False while it is being restarted. */
+  readonly available?: boolean;
   /**
    * Runs one batch, and never throws. `finished` is called exactly once, when the instance can take
    * another; calling it before answering lets the next batch compute while these answers are encoded.
@@ -33,8 +55,13 @@ export interface Instance {
 }
 
 export interface BackendModel {
-  /** Called once the completed config has been validated. Gives the instances that take requests. */
-  start(): Promise<Instance[]>;
+  /**
+   * Called once the completed config has been validated. Gives the instances that take requests, each as
+   * often as it can hold a batch. `availabilityChanged` is for when one of them becomes available.
+   */
+  start(availabilityChanged: () => void): Promise<Instance[]>;
+  /** For a model that can stop being ready while it is loaded. */
+  isReady?(): Promise<boolean>;
   /** Called when no task is left, or when a later step of loading failed. */
   close(): Promise<void>;
 }
@@ -49,6 +76,7 @@ export interface LoadContext {
   readonly defaultMaxBatchSize: number;
   /** `--backend-config` values: those for all backends, overlaid with those for this one. */
   readonly settings: Readonly<Record<string, string>>;
+  readonly host: ModelHost;
   readonly log: Log;
 }
 
@@ -59,4 +87,21 @@ export interface Backend {
 /** How many instances take requests. A passive one never does. */
 export function activeInstanceCount(config: ModelConfig): number {
   return config.instance_group.reduce((count, group) => count + (group.passive ? 0 : group.count), 0);
+}
+
+/** Instances run at the same time, so by default they divide the cores between them. */
+export function threadsPerInstance(config: ModelConfig): number {
+  return Math.max(1, Math.floor(cpuBudget() / Math.max(1, activeInstanceCount(config))));
+}
+
+export function backendSetting<Value>(
+  settings: LoadContext["settings"],
+  key: string,
+  parse: (text: string) => Value | undefined,
+  expected: string,
+): Value | undefined {
+  const text = settings[key];
+  const value = text === undefined ? undefined : parse(text);
+  if (text === undefined || value !== undefined) return value;
+  throw invalidArgument(`--backend-config ${key} must be ${expected}, not '${text}'`);
 }

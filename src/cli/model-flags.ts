@@ -8,6 +8,7 @@ export interface ModelFlags {
   disableAutoCompleteConfig?: true;
   strictModelConfig?: boolean;
   backendConfig?: ServerOptions["backendConfig"];
+  backendDirectory?: string;
   modelRepository?: string[];
   modelStore?: string[];
 }
@@ -20,6 +21,7 @@ export function addModelFlags(command: Command): Command {
     .option("--model-config-name <name>", "prefer configs/<name>.pbtxt to config.pbtxt")
     .option("--disable-auto-complete-config", "do not complete configs from the model files")
     .option("--strict-model-config <bool>", "the same, when true", boolean)
+    .option("--backend-directory <folder>", "where Python-based backends are (/opt/tritonserver/backends)")
     .option("--backend-config <setting>", "[<backend>,]<key>=<value>; repeatable", backendSetting);
 }
 
@@ -29,5 +31,6 @@ export function modelOptions(flags: ModelFlags): ServerOptions & { modelReposito
     modelConfigName: flags.modelConfigName,
     autoCompleteConfig: !flags.disableAutoCompleteConfig && !flags.strictModelConfig,
     backendConfig: flags.backendConfig,
+    backendDirectory: flags.backendDirectory,
   };
 }

@@ -7,6 +7,8 @@ import { addModelFlags, type ModelFlags, modelOptions } from "./model-flags.js";
 const COMPRESSIONS = ["none", "low", "medium", "high"] as const;
 
 export interface ServeFlags extends ModelFlags {
+  modelControlMode?: ServerOptions["modelControlMode"];
+  loadModel?: string[];
   modelLoadThreadCount?: number;
   modelLoadRetryCount?: number;
   exitOnError?: boolean;
@@ -40,6 +42,12 @@ export interface ServeFlags extends ModelFlags {
 
 export function addServeFlags(command: Command): Command {
   return addModelFlags(command)
+    .option(
+      "--model-control-mode <mode>",
+      "none, or explicit to allow load and unload calls (none)",
+      oneOf(["none", "poll", "explicit"]),
+    )
+    .option("--load-model <name>", "a model to start with in explicit mode, or *; repeatable", repeated)
     .option("--model-load-thread-count <n>", "how many models load at once (4)", integer(1, 1024))
     .option("--model-load-retry-count <n>", "how often a failed load is tried again (0)", integer(0, 1000))
     .optionsGroup("Server:")
@@ -98,6 +106,8 @@ export function logSettings(flags: ServeFlags): LogSettings {
 export function serverOptions(flags: ServeFlags): ServerOptions & { modelRepository: string[] } {
   return {
     ...modelOptions(flags),
+    modelControlMode: flags.modelControlMode,
+    loadModels: flags.loadModel,
     modelLoadThreadCount: flags.modelLoadThreadCount,
     modelLoadRetryCount: flags.modelLoadRetryCount,
     exitOnError: flags.exitOnError,

@@ -10,8 +10,6 @@ const isEmpty = (value: string) => value === "";
 
 /** Each with a test for the value that asks for nothing. */
 const REFUSED: Readonly<Record<string, (value: string) => boolean>> = {
-  "model-control-mode": (value) => value.toLowerCase() === "none",
-  "load-model": isEmpty,
   "model-namespacing": isOff,
   "reuse-http-port": isOff,
   "reuse-grpc-port": isOff,
@@ -37,7 +35,7 @@ const IGNORED: Readonly<Record<string, string>> = {
     grpc-http2-max-ping-strikes grpc-max-connection-age grpc-max-connection-age-grace sagemaker-port
     sagemaker-safe-port-range vertex-ai-port vertex-ai-default-model trace-config trace-file trace-level
     trace-rate trace-count trace-log-frequency cache-config cache-directory response-cache-byte-size
-    rate-limit rate-limit-resource backend-directory repoagent-directory host-policy`,
+    rate-limit rate-limit-resource repoagent-directory host-policy`,
 };
 
 const namesIn = (list: string) => list.split(/\s+/);

@@ -1,13 +1,16 @@
-export type ErrorCode =
-  | "invalid_argument"
-  | "not_found"
-  | "already_exists"
-  | "permission_denied"
-  | "unavailable"
-  | "unsupported"
-  | "cancelled"
-  | "internal"
-  | "unknown";
+export const ERROR_CODES = [
+  "invalid_argument",
+  "not_found",
+  "already_exists",
+  "permission_denied",
+  "unavailable",
+  "unsupported",
+  "cancelled",
+  "internal",
+  "unknown",
+] as const;
+
+export type ErrorCode = (typeof ERROR_CODES)[number];
 
 /** The one error type. Each protocol maps `code` to a status of its own. */
 export class NesoError extends Error {

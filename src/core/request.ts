@@ -32,6 +32,8 @@ export interface InferRequest {
   readonly inputs: readonly Tensor[];
   /** Empty asks for every output. */
   readonly outputs: readonly RequestedOutput[];
+  /** Set where names such as `timeout` are the model's own, and mean nothing to the server. */
+  readonly plainParameters?: boolean;
 }
 
 export interface InferResponse {
@@ -51,11 +53,14 @@ export interface ResponseSink {
    * has finished. Returning false asks the model to wait for `InferCall.resume`.
    */
   send(response: InferResponse | undefined, final: boolean): boolean;
-  fail(error: NesoError, final: boolean): void;
+  /** Only a decoupled model goes on after an error. The result is as for `send`. */
+  fail(error: NesoError, final: boolean): boolean;
 }
 
 /** The sender's handle on an accepted request. Both calls do nothing once the request has ended. */
 export interface InferCall {
+  /** Whether the model may give any number of responses. */
+  readonly decoupled: boolean;
   cancel(): void;
   resume(): void;
 }

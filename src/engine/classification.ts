@@ -10,7 +10,7 @@ const MAX_CLASSES = 1_000_000;
 
 type Scores = ArrayLike<number | bigint>;
 
-export function checkClassifiable({ name, datatype }: Port, model: string): void {
+export function checkClassifiable({ name, datatype }: Pick<Port, "name" | "datatype">, model: string): void {
   if (datatype !== "BOOL" && ELEMENT_SIZE[datatype] > 0) return;
   throw invalidArgument(
     `class result not available for output due to unsupported type '${datatype}': ` +

@@ -1,17 +1,21 @@
 import type { ModelConfig } from "../config/types.js";
 import type { Datatype } from "../core/datatype.js";
 import { invalidArgument, NesoError, quote } from "../core/error.js";
+import type { ModelHost } from "../core/host.js";
 import { type InferCall, type InferRequest, LATEST_VERSION, type ResponseSink } from "../core/request.js";
 import { packageVersion } from "../platform/package-files.js";
 import { Reconciler, UNLOADED } from "../repository/reconciler.js";
 import { type IndexEntry, Repository } from "../repository/repository.js";
-import type { ModelSource } from "../repository/source.js";
+import type { ModelSource, ModelSpec, VersionSpec } from "../repository/source.js";
+import { CustomMetrics } from "../telemetry/custom-metrics.js";
 import { MachineMetrics } from "../telemetry/machine-metrics.js";
 import { writeModelMetrics } from "../telemetry/model-metrics.js";
 import { PrometheusText } from "../telemetry/prometheus.js";
 import { type ModelStatistics, modelStatistics } from "../telemetry/statistics.js";
 import type { Port } from "./interface.js";
 import { type LoadEnvironment, loadModel } from "./load-model.js";
+import { ModelCalls } from "./model-calls.js";
+import { type Asker, type ControlMode, ModelControl } from "./model-control.js";
 import type { ServedModel } from "./served-model.js";
 
 export type { IndexEntry };
@@ -19,6 +23,9 @@ export type { IndexEntry };
 export interface EngineOptions extends LoadEnvironment {
   readonly id: string;
   readonly sources: readonly ModelSource[];
+  readonly controlMode: ControlMode;
+  /** The models to load at the start, where that is not all of them. */
+  readonly startupModels: readonly string[] | undefined;
   readonly strictReadiness: boolean;
   readonly concurrentLoads: number;
   readonly loadRetries: number;
@@ -53,24 +60,45 @@ export class Engine {
   readonly #options: EngineOptions;
   readonly #reconciler: Reconciler<ServedModel>;
   readonly #machine: MachineMetrics | undefined;
+  readonly #calls: ModelCalls;
+  readonly #customMetrics = new CustomMetrics();
   readonly repository: Repository<ServedModel>;
+  readonly control: ModelControl;
   #state: "starting" | "serving" | "draining" | "stopped" = "starting";
 
   constructor(options: EngineOptions) {
     const { log, metrics, clock } = options;
     this.#options = options;
     this.#reconciler = new Reconciler({
-      load: (spec, version) => loadModel(spec, version, options),
+      load: (spec, version) => this.#load(spec, version),
       concurrentLoads: options.concurrentLoads,
       retries: options.loadRetries,
       log,
     });
     this.repository = new Repository(options.sources, this.#reconciler, log);
+    this.control = new ModelControl(this.repository, options.controlMode);
+    this.#calls = new ModelCalls(this.#reconciler);
     this.#machine = metrics.cpu ? new MachineMetrics(metrics.intervalMs, clock.now()) : undefined;
   }
 
+  async #load(spec: ModelSpec, version: VersionSpec): Promise<ServedModel> {
+    const asker: Asker = { name: spec.name, isLoading: true };
+    const host: ModelHost = {
+      infer: (request, sink, holds) => this.#calls.infer(spec.name, request, sink, holds),
+      loadModel: (name, override) => this.control.load(name, override, asker),
+      unloadModel: (name) => this.control.unload(name, asker),
+      isModelReady: (name, wanted) => this.isModelReady(name, wanted),
+      createMetricFamily: (name, help, kind) => this.#customMetrics.createFamily(name, help, kind),
+    };
+    try {
+      return await loadModel(spec, version, this.#options, host);
+    } finally {
+      asker.isLoading = false;
+    }
+  }
+
   async start(): Promise<void> {
-    await this.repository.loadAll();
+    await this.repository.loadAll(this.#options.startupModels);
     this.#state = "serving";
   }
 
@@ -83,6 +111,12 @@ export class Engine {
   /** Refuses new requests, waits for the accepted ones, and unloads every model. */
   async stop(): Promise<void> {
     this.#state = "stopped";
+    this.drain();
+    // A request in one model may still call another, so none is unloaded until all are idle.
+    while (this.#servedModels().some((model) => !model.isIdle)) {
+      await Promise.all(this.#servedModels().map((model) => model.idle()));
+    }
+    this.control.stop();
     await this.repository.unloadAll();
   }
 
@@ -102,18 +136,31 @@ export class Engine {
     }
   }
 
-  isReady(): boolean {
+  async isReady(): Promise<boolean> {
     if (this.#state !== "serving") return false;
     if (!this.#options.strictReadiness) return true;
-    return this.#reconciler
+    const settled = this.#reconciler
       .names()
       .flatMap((name) => this.#reconciler.statuses(name))
       .every(({ state, reason }) => state === "READY" || state === "UNLOADING" || reason === UNLOADED);
+    return (
+      settled && (await Promise.all(this.#servedModels().map((model) => model.isReady()))).every(Boolean)
+    );
   }
 
-  /** Throws the reason why the model is not ready. */
-  checkModelReady(name: string, version: number): void {
-    this.#reconciler.resolve(name, version);
+  /** Rejects with the reason why the model is not ready. */
+  async checkModelReady(name: string, version: number): Promise<void> {
+    const model = this.#reconciler.resolve(name, version);
+    if (await model.isReady()) return;
+    const why = "it has no running worker, or its readiness hook says so";
+    throw new NesoError("unavailable", `model '${name}' version ${model.version} is not ready: ${why}`);
+  }
+
+  isModelReady(name: string, version: number): Promise<boolean> {
+    return this.checkModelReady(name, version).then(
+      () => true,
+      () => false,
+    );
   }
 
   serverMetadata(): { name: string; version: string; extensions: string[] } {
@@ -159,19 +206,12 @@ export class Engine {
     return readyOnly ? index.filter((entry) => entry.state === "READY") : index;
   }
 
-  /** Models are loaded once, at the start; Triton refuses these calls in that mode with the same words. */
-  refuseModelControl(): never {
-    throw new NesoError(
-      "unavailable",
-      "explicit model load / unload is not allowed if polling is enabled or the control mode is 'none'",
-    );
-  }
-
   metricsText(): string {
     const text = new PrometheusText();
     const now = this.#options.clock.now();
     writeModelMetrics(text, this.#servedModels(), this.#options.metrics, now);
     this.#machine?.write(text, now);
+    this.#customMetrics.write(text);
     return text.toString();
   }
 

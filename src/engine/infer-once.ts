@@ -34,6 +34,7 @@ export function inferOnce(
       fail(error) {
         signal?.removeEventListener("abort", cancel);
         reject(error);
+        return true;
       },
     });
     signal?.addEventListener("abort", cancel);

@@ -1,14 +1,13 @@
-import type { Backend } from "../backends/contract.js";
-import { cloneConfig, configError } from "../config/location.js";
+import { type Backend, backendSetting } from "../backends/contract.js";
+import { cloneConfig } from "../config/location.js";
 import { fillSchedulerDefaults } from "../config/normalize.js";
 import type { ModelConfig } from "../config/types.js";
 import { validateConfig } from "../config/validate.js";
 import type { ByteBudget } from "../core/byte-budget.js";
 import type { Clock } from "../core/clock.js";
-import { invalidArgument } from "../core/error.js";
+import type { ModelHost } from "../core/host.js";
 import type { Log } from "../core/log.js";
 import { parseInteger } from "../core/parse-text.js";
-import { didYouMean } from "../core/suggest.js";
 import { readLabels } from "../repository/labels.js";
 import type { ModelSpec, VersionSpec } from "../repository/source.js";
 import { batchLimits } from "../scheduling/batch-plan.js";
@@ -19,7 +18,7 @@ import { ServedModel } from "./served-model.js";
 import { refuseUnsupported, unsupportedWarnings } from "./support.js";
 
 export interface LoadEnvironment {
-  readonly backends: ReadonlyMap<string, () => Promise<Backend>>;
+  readonly findBackend: (config: ModelConfig) => Promise<Backend>;
   /** `--backend-config` values by backend. Those under the empty name are for all. */
   readonly backendSettings: Readonly<Record<string, Readonly<Record<string, string>>>>;
   readonly autoComplete: boolean;
@@ -29,19 +28,7 @@ export interface LoadEnvironment {
   readonly log: Log;
 }
 
-function findBackend(config: ModelConfig, backends: LoadEnvironment["backends"]): Promise<Backend> {
-  const importBackend = backends.get(config.backend);
-  if (importBackend) return importBackend();
-  const names = [...backends.keys()];
-  const hint = didYouMean(config.backend, names) || `; this release has ${names.join(", ")}`;
-  throw configError(config, "backend", `the backend '${config.backend}' is not supported${hint}`);
-}
-
-function defaultMaxBatchSize(setting: string | undefined, spec: ModelSpec): number {
-  const size = setting === undefined ? spec.defaultMaxBatchSize : parseInteger(setting, 0, 2 ** 31 - 1);
-  if (size !== undefined) return size;
-  throw invalidArgument(`--backend-config default-max-batch-size must be a whole number, not '${setting}'`);
-}
+const parseSize = (text: string) => parseInteger(text, 0, 2 ** 31 - 1);
 
 function histogramBounds(config: ModelConfig): Map<string, readonly number[]> {
   const bounds = new Map<string, readonly number[]>();
@@ -56,6 +43,7 @@ export async function loadModel(
   spec: ModelSpec,
   { version, directory }: VersionSpec,
   environment: LoadEnvironment,
+  host: ModelHost,
 ): Promise<ServedModel> {
   const { backendSettings, clock, log, queueBudget } = environment;
   const began = clock.now();
@@ -63,27 +51,43 @@ export async function loadModel(
   refuseUnsupported(config);
 
   const settings = { ...backendSettings[""], ...backendSettings[config.backend] };
-  const backend = await (await findBackend(config, environment.backends)).open({
+  const backend = await (await environment.findBackend(config)).open({
     config,
     version,
     modelDirectory: spec.directory,
     versionDirectory: directory,
     autoComplete: environment.autoComplete,
-    defaultMaxBatchSize: defaultMaxBatchSize(settings["default-max-batch-size"], spec),
+    defaultMaxBatchSize:
+      backendSetting(settings, "default-max-batch-size", parseSize, "a whole number") ??
+      spec.defaultMaxBatchSize,
     settings,
+    host,
     log,
   });
   try {
     fillSchedulerDefaults(config);
     validateConfig(config);
+    // A model that completes its own config may have asked for more.
+    refuseUnsupported(config);
     const labels = await readLabels(config, spec.directory, log);
-    const instances = await backend.start();
+    let scheduler: Batcher | undefined;
+    const instances = await backend.start(() => scheduler?.wake());
     for (const warning of unsupportedWarnings(config)) log.warn(warning);
 
     const stats = new ModelStats(environment.metrics.summaryLatencies, histogramBounds(config));
     stats.loadSeconds = (clock.now() - began) / 1000;
-    const scheduler = new Batcher(instances, batchLimits(config), clock, stats);
-    return new ServedModel({ config, version, backend, scheduler, stats, labels, clock, queueBudget });
+    scheduler = new Batcher(instances, batchLimits(config), clock, stats);
+    return new ServedModel({
+      config,
+      version,
+      backend,
+      scheduler,
+      slots: instances.length,
+      stats,
+      labels,
+      clock,
+      queueBudget,
+    });
   } catch (error) {
     await backend.close();
     throw error;

@@ -16,8 +16,16 @@ const RESERVED = new Map<string, readonly [(value: ParameterValue) => boolean, s
   ["timeout", [isCount, "an unsigned integer"]],
 ]);
 
-export function checkParameters(parameters: Parameters, model: string): void {
-  for (const [name, value] of parameters) {
+export interface SortedParameters {
+  readonly parameters: Parameters | undefined;
+  readonly controls: Parameters | undefined;
+}
+
+/** Parts the model's own parameters from those that speak to the server. */
+export function sortParameters(given: Parameters, model: string): SortedParameters {
+  let parameters: Parameters | undefined;
+  let controls: Parameters | undefined;
+  for (const [name, value] of given) {
     if (name.startsWith("triton_")) {
       throw invalidArgument(
         `parameter ${quote(name)} for model '${model}' is refused: names that start with 'triton_' are ` +
@@ -30,5 +38,8 @@ export function checkParameters(parameters: Parameters, model: string): void {
         `parameter '${name}' has invalid type for model '${model}': expected ${rule[1]}, got ${quote(String(value))}`,
       );
     }
+    if (rule) controls = (controls ?? new Map()).set(name, value);
+    else parameters = (parameters ?? new Map()).set(name, value);
   }
+  return { parameters, controls };
 }

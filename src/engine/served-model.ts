@@ -3,7 +3,8 @@ import type { ModelConfig } from "../config/types.js";
 import type { ByteBudget } from "../core/byte-budget.js";
 import type { Clock } from "../core/clock.js";
 import { invalidArgument, NesoError } from "../core/error.js";
-import type { InferCall, InferRequest, InferResponse, Parameters, ResponseSink } from "../core/request.js";
+import { retainAll } from "../core/owner.js";
+import type { InferRequest, InferResponse, Parameters, ResponseSink } from "../core/request.js";
 import { formatShape, shapeFits, type Tensor } from "../core/tensor.js";
 import type { Servable } from "../repository/reconciler.js";
 import type { Scheduler } from "../scheduling/scheduler.js";
@@ -11,7 +12,7 @@ import type { MeasuredModel } from "../telemetry/model-metrics.js";
 import type { ModelStats } from "../telemetry/model-stats.js";
 import type { Labels } from "../telemetry/prometheus.js";
 import { Call } from "./call.js";
-import { classify } from "./classification.js";
+import { checkClassifiable, classify } from "./classification.js";
 import { type ModelInterface, modelInterface, reshape } from "./interface.js";
 import { checkRequest } from "./validate.js";
 
@@ -20,6 +21,8 @@ export interface ServedModelParts {
   readonly version: number;
   readonly backend: BackendModel;
   readonly scheduler: Scheduler;
+  /** How many batches it can run at once. */
+  readonly slots: number;
   readonly stats: ModelStats;
   readonly labels: ReadonlyMap<string, readonly string[]>;
   readonly clock: Clock;
@@ -32,18 +35,22 @@ export class ServedModel implements Servable, MeasuredModel {
   readonly config: ModelConfig;
   readonly version: number;
   readonly interface: ModelInterface;
+  readonly decoupled: boolean;
+  readonly slots: number;
   readonly stats: ModelStats;
   readonly metricLabels: Labels;
   readonly clock: Clock;
   readonly #parts: ServedModelParts;
   #holders = 0;
-  #drained: (() => void) | undefined;
+  readonly #whenIdle: (() => void)[] = [];
 
   constructor(parts: ServedModelParts) {
     const { config, version } = parts;
     this.config = config;
     this.version = version;
     this.interface = modelInterface(config);
+    this.decoupled = config.model_transaction_policy?.decoupled ?? false;
+    this.slots = parts.slots;
     this.stats = parts.stats;
     this.clock = parts.clock;
     this.#parts = parts;
@@ -52,7 +59,14 @@ export class ServedModel implements Servable, MeasuredModel {
   }
 
   /** Throws if the request is refused. Otherwise the sink hears how it ends, in a later turn. */
-  infer(request: InferRequest, sink: ResponseSink): InferCall {
+  infer(request: InferRequest, sink: ResponseSink): Call {
+    if (this.decoupled && !sink.streaming) {
+      throw new NesoError(
+        "unsupported",
+        `this call doesn't support models with decoupled transaction policy: ask model '${this.config.name}' ` +
+          "for a stream of responses",
+      );
+    }
     const call = new Call(this, request, checkRequest(request, this.interface), sink);
     try {
       this.#enqueue(call);
@@ -60,7 +74,7 @@ export class ServedModel implements Servable, MeasuredModel {
       this.stats.recordFailure("REJECTED", 0, call.arrival);
       throw error;
     }
-    call.accepted();
+    retainAll(call.inputs);
     this.#holders++;
     this.stats.pending++;
     return call;
@@ -90,6 +104,12 @@ export class ServedModel implements Servable, MeasuredModel {
     this.#parts.queueBudget.give(call.queuedBytes);
   }
 
+  /** A request that was accepted once is never refused, so this may pass the queue's bound. */
+  rejoinedQueue(call: Call): void {
+    this.stats.pending++;
+    this.#parts.queueBudget.used += call.queuedBytes;
+  }
+
   /** False if the call has already started. */
   withdraw(call: Call): boolean {
     const withdrawn = this.#parts.scheduler.withdraw(call);
@@ -98,7 +118,7 @@ export class ServedModel implements Servable, MeasuredModel {
   }
 
   released(): void {
-    if (--this.#holders === 0) this.#drained?.();
+    if (--this.#holders === 0) for (const resolve of this.#whenIdle.splice(0)) resolve();
   }
 
   /** Picks out what the request asked for, in the shape that the config promises. */
@@ -115,6 +135,7 @@ export class ServedModel implements Servable, MeasuredModel {
       const found = produced.find((tensor) => tensor.name === name);
       if (found === undefined) continue;
       const tensor = this.#reshaped(found);
+      if (classification) checkClassifiable(tensor, this.config.name);
       const labels = this.#parts.labels.get(name) ?? [];
       outputs.push(
         classification ? classify(tensor, classification, this.config.max_batch_size > 0, labels) : tensor,
@@ -139,13 +160,22 @@ export class ServedModel implements Servable, MeasuredModel {
     this.#parts.scheduler.flush();
   }
 
+  async isReady(): Promise<boolean> {
+    return (await this.#parts.backend.isReady?.()) ?? true;
+  }
+
+  get isIdle(): boolean {
+    return this.#holders === 0;
+  }
+
+  /** Resolves when it holds no request. */
+  async idle(): Promise<void> {
+    if (!this.isIdle) await new Promise<void>((resolve) => this.#whenIdle.push(resolve));
+  }
+
   async unload(): Promise<void> {
     this.flush();
-    if (this.#holders > 0) {
-      await new Promise<void>((resolve) => {
-        this.#drained = resolve;
-      });
-    }
+    await this.idle();
     await this.#parts.backend.close();
   }
 }

@@ -7,9 +7,9 @@ import { didYouMean } from "../core/suggest.js";
 import { elementCount, formatShape, shapeFits, type Tensor } from "../core/tensor.js";
 import { checkClassifiable } from "./classification.js";
 import { type InputPort, type ModelInterface, reshape } from "./interface.js";
-import { checkParameters } from "./parameters.js";
+import { type SortedParameters, sortParameters } from "./parameters.js";
 
-export interface CheckedRequest {
+export interface CheckedRequest extends SortedParameters {
   /** In the config's order, and reshaped for the backend. */
   readonly inputs: readonly Tensor[];
   readonly outputNames: readonly string[];
@@ -142,7 +142,10 @@ export function checkRequest(request: InferRequest, model: ModelInterface): Chec
     varies ||= port.splitsBatches;
   }
   if (required < model.requiredInputs) throw missingInputs(request.inputs, model);
-  if (request.parameters) checkParameters(request.parameters, model.name);
+  const sorted =
+    request.parameters && !request.plainParameters
+      ? sortParameters(request.parameters, model.name)
+      : undefined;
 
   const inputs: Tensor[] = [];
   let batchKey = "";
@@ -151,5 +154,13 @@ export function checkRequest(request: InferRequest, model: ModelInterface): Chec
     if (tensor) inputs.push(port.backendShape ? reshape(tensor, port.shape, port.backendShape) : tensor);
     if (varies) batchKey += tensor ? `${port.splitsBatches ? tensor.shape.slice(1).join() : ""};` : "-";
   }
-  return { inputs, outputNames: checkOutputs(request.outputs, model), rows: rows || 1, batchKey, inputBytes };
+  return {
+    inputs,
+    outputNames: checkOutputs(request.outputs, model),
+    rows: rows || 1,
+    batchKey,
+    inputBytes,
+    parameters: sorted ? sorted.parameters : request.parameters,
+    controls: sorted?.controls,
+  };
 }

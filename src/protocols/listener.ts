@@ -1,4 +1,4 @@
-import type { AddressInfo, Server, Socket } from "node:net";
+import { type AddressInfo, Server, type Socket } from "node:net";
 import type { ByteBudget } from "../core/byte-budget.js";
 import { messageOf, NesoError, toNesoError } from "../core/error.js";
 import type { Log } from "../core/log.js";
@@ -30,6 +30,9 @@ export interface Listener {
 export const MAX_CONNECTIONS = 16_384;
 const ACCEPT_BACKLOG = 4096;
 const TCP_KEEPALIVE_MS = 60_000;
+const SWEEP_INTERVAL_MS = 20;
+/** How long a silent client gets to close its side. Closing ours sooner could cut off what it is reading. */
+const LINGER_MS = 1000;
 
 const BIND_FAULTS: Record<string, string> = {
   EADDRINUSE: "the port is in use",
@@ -42,12 +45,49 @@ function formatAddress(host: string, port: number): string {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
-/** `stopTaking` tells the protocol to finish its open connections. `flag` is named if the port is taken. */
+interface Protocol {
+  /** Named if the port is taken. */
+  readonly flag: string;
+  readonly log: Log;
+  /** Tells the protocol to finish its open connections. */
+  stopTaking(): void;
+  /** Called again and again after that, for a protocol whose connections do not all end by themselves. */
+  closeIdle?(sockets: readonly Socket[]): void;
+}
+
+async function drain(server: Server, sockets: ReadonlySet<Socket>, protocol: Protocol): Promise<void> {
+  const lastHeard = new Map<Socket, { bytesRead: number; at: number }>();
+  const hasLingered = (socket: Socket): boolean => {
+    const { bytesRead } = socket;
+    const heard = lastHeard.get(socket);
+    if (heard?.bytesRead === bytesRead) return performance.now() - heard.at > LINGER_MS;
+    lastHeard.set(socket, { bytesRead, at: performance.now() });
+    return false;
+  };
+  const sweep = () => {
+    protocol.closeIdle?.([...sockets]);
+    for (const socket of sockets) {
+      // Node would wait for a client that has never spoken, and for one that never answers our goodbye.
+      if (socket.bytesRead === 0 || (socket.writableFinished && hasLingered(socket))) socket.destroy();
+    }
+  };
+  protocol.stopTaking();
+  // An HTTP server's own `close` would also drop the replies that are still being sent.
+  const closed = new Promise((resolve) => Server.prototype.close.call(server, resolve));
+  const sweeping = setInterval(sweep, SWEEP_INTERVAL_MS);
+  sweep();
+  await closed;
+  clearInterval(sweeping);
+  // That one also stops the server's timers.
+  server.close();
+}
+
 export async function listen(
   server: Server,
   { host, port }: Endpoint,
-  { flag, log, stopTaking }: { flag: string; log: Log; stopTaking: () => void },
+  protocol: Protocol,
 ): Promise<Listener> {
+  const { flag, log } = protocol;
   const sockets = new Set<Socket>();
   server.maxConnections = MAX_CONNECTIONS;
   server.prependListener("connection", (socket: Socket) => {
@@ -68,13 +108,7 @@ export async function listen(
   const bound = server.address() as AddressInfo;
   return {
     address: formatAddress(bound.address, bound.port),
-    drain: () =>
-      new Promise((resolve) => {
-        stopTaking();
-        server.close(() => resolve());
-        // Node counts a connection that has not yet sent a byte as busy.
-        for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
-      }),
+    drain: () => drain(server, sockets, protocol),
     abort() {
       if (server.listening) server.close();
       for (const socket of sockets) socket.destroy();

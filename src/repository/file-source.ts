@@ -2,6 +2,7 @@ import { stat } from "node:fs/promises";
 import { basename, dirname, extname, parse, resolve } from "node:path";
 import { normalizeConfig } from "../config/normalize.js";
 import { emptyConfig } from "../config/read.js";
+import type { ModelConfig } from "../config/types.js";
 import { invalidArgument } from "../core/error.js";
 import type { ModelSource, ModelSpec } from "./source.js";
 
@@ -30,7 +31,12 @@ export class FileSource implements ModelSource {
     return [parse(this.location).name];
   }
 
-  async describe(name: string): Promise<ModelSpec> {
+  async fingerprint(): Promise<string> {
+    const { size, mtimeMs, ino } = await stat(this.location);
+    return [size, mtimeMs, ino].join();
+  }
+
+  async describe(name: string, override?: ModelConfig): Promise<ModelSpec> {
     const backend = BACKEND_OF_EXTENSION.get(extname(this.location).toLowerCase());
     if (backend === undefined) {
       const known = [...BACKEND_OF_EXTENSION.keys()].join(" or ");
@@ -39,7 +45,7 @@ export class FileSource implements ModelSource {
       );
     }
     const file = basename(this.location);
-    const config = { ...emptyConfig(), backend, default_model_filename: file };
+    const config = { ...(override ?? emptyConfig()), backend, default_model_filename: file };
     normalizeConfig(config, { modelName: name, versionFiles: [file] });
     const directory = dirname(this.location);
     return {

@@ -5,6 +5,7 @@ import type { ModelConfig } from "../config/types.js";
 import { invalidArgument, messageOf } from "../core/error.js";
 import type { Log } from "../core/log.js";
 import { nearest } from "../core/suggest.js";
+import { fingerprintFolder } from "./fingerprint.js";
 import { type FolderListing, listFolder, readSmallFile } from "./folder.js";
 import type { ModelSource, ModelSpec } from "./source.js";
 import { explainNearVersion, selectVersions, versionOfFolder } from "./versions.js";
@@ -62,13 +63,17 @@ export class FolderSource implements ModelSource {
     return [...folders, ...broken];
   }
 
-  async describe(name: string): Promise<ModelSpec> {
+  fingerprint(name: string): Promise<string> {
+    return fingerprintFolder(join(this.location, name));
+  }
+
+  async describe(name: string, override?: ModelConfig): Promise<ModelSpec> {
     const directory = join(this.location, name);
     const listing = await listFolder(directory).catch((error: NodeJS.ErrnoException) => {
       const fault = error.code === "ENOENT" ? "it is a symbolic link that leads nowhere" : messageOf(error);
       throw invalidArgument(`cannot read ${directory}: ${fault}`);
     });
-    const config = await this.#readConfig(directory, listing);
+    const config = override ?? (await this.#readConfig(directory, listing));
 
     const available = listing.folders
       .flatMap((folder) => versionOfFolder(folder) ?? [])

@@ -41,9 +41,12 @@ export function reasonOf(error: NesoError): string {
 interface Entry<Model> {
   /** What takes requests, in rising order of version. It is replaced whole. */
   serving: readonly Model[];
+  spec: ModelSpec | undefined;
   readonly statuses: Map<number, VersionStatus>;
-  /** Changes to one model wait their turn. */
-  turn: Promise<unknown>;
+}
+
+function setStatus(entry: Entry<unknown>, version: number, state: VersionState, reason = ""): void {
+  entry.statuses.set(version, { version, state, reason });
 }
 
 export interface ReconcilerOptions<Model> {
@@ -57,6 +60,9 @@ export class Reconciler<Model extends Servable> {
   readonly #entries = new Map<string, Entry<Model>>();
   readonly #options: ReconcilerOptions<Model>;
   readonly #loads: Semaphore;
+  /** Changes to one model wait their turn. */
+  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #draining = new Set<Promise<void>>();
 
   constructor(options: ReconcilerOptions<Model>) {
     this.#options = options;
@@ -91,53 +97,84 @@ export class Reconciler<Model extends Servable> {
     return [...(this.#entries.get(name)?.statuses.values() ?? [])].sort((a, b) => a.version - b.version);
   }
 
+  /** Whether what serves was read from a source with this fingerprint. */
+  isCurrent(name: string, fingerprint: string): boolean {
+    return this.#entries.get(name)?.spec?.fingerprint === fingerprint;
+  }
+
   /**
-   * Makes the model match `spec`, or unloads it. New versions load beside the old and replace them at
-   * once. If any fails, all are dropped, the old ones keep serving, and the promise rejects.
+   * Makes the model match what `plan` gives when its turn comes: a spec, nothing, or "keep". New versions
+   * load beside the old and replace them at once, which is when this resolves. If any fails, all are
+   * dropped, the old ones keep serving, and it rejects. An `urgent` load does not count against the limit,
+   * because a load that does is waiting for it.
    */
-  reconcile(name: string, spec: ModelSpec | undefined): Promise<void> {
-    let entry = this.#entries.get(name);
-    if (entry === undefined) {
-      if (spec === undefined) return Promise.resolve();
-      entry = { serving: [], statuses: new Map(), turn: Promise.resolve() };
-      this.#entries.set(name, entry);
-    }
-    const change = entry.turn.then(() => this.#change(name, entry, spec));
-    entry.turn = change.catch(() => {});
+  reconcile(
+    name: string,
+    plan: () => Promise<ModelSpec | undefined | "keep">,
+    urgent = false,
+  ): Promise<void> {
+    const change = (this.#turns.get(name) ?? Promise.resolve()).then(async () => {
+      const spec = await plan();
+      if (spec !== "keep") await this.#change(name, spec, urgent);
+    });
+    const turn: Promise<unknown> = change
+      .catch(() => {})
+      .then(() => this.#turns.get(name) === turn && this.#turns.delete(name));
+    this.#turns.set(name, turn);
     return change;
   }
 
-  async #change(name: string, entry: Entry<Model>, spec: ModelSpec | undefined): Promise<void> {
-    const { log } = this.#options;
-    const setStatus = (version: number, state: VersionState, reason = "") =>
-      entry.statuses.set(version, { version, state, reason });
-
-    const loaded = spec ? await this.#loadAll(spec, entry) : [];
-    const replaced = entry.serving;
-    entry.serving = loaded;
-    // A version that once failed, and is no longer wanted, must not keep the server unready.
-    for (const { version, state } of entry.statuses.values()) {
-      if (state === "READY") setStatus(version, "UNLOADING");
-      else setStatus(version, "UNAVAILABLE", UNLOADED);
-    }
-    for (const { version } of loaded) setStatus(version, "READY");
-    if (spec) log.info(`successfully loaded '${name}'`);
-
-    await Promise.all(
-      replaced.map(async (model) => {
-        await this.#unload(name, model);
-        if (entry.statuses.get(model.version)?.state === "READY") return;
-        setStatus(model.version, "UNAVAILABLE", UNLOADED);
-        log.info(`successfully unloaded '${name}' version ${model.version}`);
-      }),
-    );
+  /** Resolves when no change is under way, and every replaced version has answered its requests and gone. */
+  async settled(): Promise<void> {
+    while (this.#turns.size + this.#draining.size > 0)
+      await Promise.all([...this.#turns.values(), ...this.#draining]);
   }
 
-  async #loadAll(spec: ModelSpec, entry: Entry<Model>): Promise<Model[]> {
+  async #change(name: string, spec: ModelSpec | undefined, urgent: boolean): Promise<void> {
+    const entry: Entry<Model> = this.#entries.get(name) ?? {
+      serving: [],
+      spec: undefined,
+      statuses: new Map(),
+    };
+    if (spec) this.#entries.set(name, entry);
+    const loaded = spec ? await this.#loadAll(spec, entry, urgent) : [];
+    const replaced = { models: entry.serving, spec: entry.spec };
+    entry.serving = loaded;
+    entry.spec = spec;
+    // A version that once failed, and is no longer wanted, must not keep the server unready.
+    for (const { version, state } of entry.statuses.values()) {
+      if (state === "READY" || state === "UNLOADING") setStatus(entry, version, "UNLOADING");
+      else setStatus(entry, version, "UNAVAILABLE", UNLOADED);
+    }
+    for (const { version } of loaded) setStatus(entry, version, "READY");
+    if (spec) this.#options.log.info(`successfully loaded '${name}'`);
+
+    // Draining is not part of the turn: a stream that stays open must not hold up the next load.
+    const draining: Promise<void> = Promise.all(
+      replaced.models.map((model) => this.#drain(name, entry, model)),
+    )
+      .then(() => this.#dispose(replaced.spec))
+      .finally(() => this.#draining.delete(draining));
+    this.#draining.add(draining);
+  }
+
+  async #drain(name: string, entry: Entry<Model>, model: Model): Promise<void> {
+    await this.#unload(name, model);
+    if (entry.statuses.get(model.version)?.state !== "UNLOADING") return;
+    setStatus(entry, model.version, "UNAVAILABLE", UNLOADED);
+    this.#options.log.info(`successfully unloaded '${name}' version ${model.version}`);
+  }
+
+  async #dispose(spec: ModelSpec | undefined): Promise<void> {
+    await spec?.dispose?.().catch((error: unknown) => {
+      this.#options.log.warn(`while cleaning up after '${spec.name}': ${messageOf(error)}`);
+    });
+  }
+
+  async #loadAll(spec: ModelSpec, entry: Entry<Model>, urgent: boolean): Promise<Model[]> {
     const { name } = spec;
     const setUnlessServing = (version: number, state: VersionState, reason: string) => {
-      if (entry.statuses.get(version)?.state !== "READY")
-        entry.statuses.set(version, { version, state, reason });
+      if (entry.statuses.get(version)?.state !== "READY") setStatus(entry, version, state, reason);
     };
     const loaded: Model[] = [];
     const failures = new Map<number, string>();
@@ -145,7 +182,8 @@ export class Reconciler<Model extends Servable> {
       spec.versions.map(async (wanted) => {
         setUnlessServing(wanted.version, "LOADING", "");
         try {
-          loaded.push(await this.#loads.run(() => this.#loadWithRetries(spec, wanted)));
+          const load = () => this.#loadWithRetries(spec, wanted);
+          loaded.push(await (urgent ? load() : this.#loads.run(load)));
         } catch (thrown) {
           const reason = reasonOf(toNesoError(thrown));
           failures.set(wanted.version, reason);
@@ -156,6 +194,7 @@ export class Reconciler<Model extends Servable> {
     if (failures.size === 0) return loaded.sort((a, b) => a.version - b.version);
 
     await Promise.all(loaded.map((model) => this.#unload(name, model)));
+    await this.#dispose(spec);
     for (const { version } of spec.versions) {
       setUnlessServing(version, "UNAVAILABLE", failures.get(version) ?? UNLOADED);
     }

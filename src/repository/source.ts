@@ -15,6 +15,10 @@ export interface ModelSpec {
   readonly defaultMaxBatchSize: number;
   /** Those that the version policy selects. Never empty. */
   readonly versions: readonly VersionSpec[];
+  /** The source's fingerprint when this was read, if anyone will ask whether it has changed. */
+  readonly fingerprint?: string;
+  /** Frees what was made for this spec, once none of its versions is loaded. */
+  readonly dispose?: () => Promise<void>;
 }
 
 /** Where models come from. */
@@ -23,6 +27,8 @@ export interface ModelSource {
   readonly location: string;
   /** The names of the models that are there now. */
   list(): Promise<string[]>;
-  /** Throws if the model's layout or config is at fault. */
-  describe(name: string): Promise<ModelSpec>;
+  /** Throws if the model's layout or config is at fault. `config` replaces the model's own. */
+  describe(name: string, config?: ModelConfig): Promise<ModelSpec>;
+  /** Changes whenever the model does. */
+  fingerprint(name: string): Promise<string>;
 }

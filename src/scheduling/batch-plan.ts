@@ -6,6 +6,8 @@ export interface Waiting<Self> {
   readonly arrival: number;
   /** Requests can share a batch only if their keys are equal. */
   readonly batchKey: string;
+  /** The only instance that may run it, if it has been there before. */
+  readonly pinnedTo?: object | undefined;
   readonly next: Self | undefined;
 }
 
@@ -22,6 +24,20 @@ export type BatchPlan<Item> = Item[] | number;
 
 /** Bounds the cost of one decision when a long queue holds many shapes. */
 const MOST_PASSED_OVER = 256;
+
+function mayRunOn({ pinnedTo }: Waiting<unknown>, instance: object | undefined): boolean {
+  return pinnedTo === undefined || pinnedTo === instance;
+}
+
+/** The oldest request that an instance may run. */
+export function oldestFor<Item extends Waiting<Item>>(
+  first: Item | undefined,
+  instance: object,
+): Item | undefined {
+  let item = first;
+  while (item !== undefined && !mayRunOn(item, instance)) item = item.next;
+  return item;
+}
 
 export function batchLimits({ max_batch_size, dynamic_batching }: ModelConfig): BatchLimits {
   if (dynamic_batching === undefined) return { maxRows: 0, preferredRows: [], maxDelayMs: 0 };
@@ -41,6 +57,7 @@ export function planBatch<Item extends Waiting<Item>>(
   oldest: Item,
   { maxRows, preferredRows, maxDelayMs }: BatchLimits,
   now: number,
+  instance?: object,
 ): BatchPlan<Item> {
   if (maxRows === 0) return [oldest];
 
@@ -51,7 +68,7 @@ export function planBatch<Item extends Waiting<Item>>(
   let passedOver = 0;
   let item: Item | undefined = oldest;
   for (; item !== undefined && passedOver < MOST_PASSED_OVER; item = item.next) {
-    if (item.batchKey !== oldest.batchKey) {
+    if (item.batchKey !== oldest.batchKey || !mayRunOn(item, instance)) {
       passedOver++;
       continue;
     }

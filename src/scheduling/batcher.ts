@@ -1,7 +1,7 @@
 import type { Instance } from "../backends/contract.js";
 import type { Alarm, Clock } from "../core/clock.js";
 import { NesoError } from "../core/error.js";
-import { type BatchLimits, planBatch } from "./batch-plan.js";
+import { type BatchLimits, oldestFor, planBatch } from "./batch-plan.js";
 import { Queue } from "./queue.js";
 import type { BatchObserver, Job, Scheduler } from "./scheduler.js";
 
@@ -63,6 +63,10 @@ export class Batcher implements Scheduler {
     this.#dispatch();
   }
 
+  wake(): void {
+    this.#dispatchAfterIo();
+  }
+
   /** Waiting for the other sockets lets a batch form with no added delay. */
   #dispatchAfterIo(): void {
     if (this.#dispatchPending) return;
@@ -83,19 +87,27 @@ export class Batcher implements Scheduler {
     this.#dispatching = true;
     const began = this.#clock.now();
     try {
-      for (let now = began; this.#free.length > 0 && this.#queue.first; now = this.#clock.now()) {
+      let wakeAt = Infinity;
+      for (let index = 0, now = began; index < this.#free.length && this.#queue.first; ) {
+        const instance = this.#free[index]!;
+        const oldest = instance.available === false ? undefined : oldestFor(this.#queue.first, instance);
+        const plan = oldest ? planBatch(oldest, this.#limits, now, instance) : Infinity;
+        if (typeof plan === "number") {
+          wakeAt = Math.min(wakeAt, plan);
+          index++;
+          continue;
+        }
+        if (index === 0) this.#free.shift();
+        else this.#free.splice(index, 1);
+        this.#execute(instance, plan, now);
+        now = this.#clock.now();
         if (now - began > LONGEST_DISPATCH_MS) {
           this.#dispatchAfterIo();
           return;
         }
-        const plan = planBatch(this.#queue.first, this.#limits, now);
-        if (typeof plan === "number") {
-          this.#alarm.set(plan);
-          return;
-        }
-        this.#execute(this.#free.shift()!, plan, now);
       }
-      if (this.#limits.maxDelayMs > 0) this.#alarm.clear();
+      if (wakeAt < Infinity) this.#alarm.set(wakeAt);
+      else if (this.#limits.maxDelayMs > 0) this.#alarm.clear();
     } finally {
       this.#dispatching = false;
     }
@@ -105,13 +117,18 @@ export class Batcher implements Scheduler {
     let rows = 0;
     for (const job of jobs) {
       this.#queue.remove(job);
-      job.started(now);
+      job.started(now, jobs);
       rows += job.rows;
     }
     instance.execute(jobs, (times) => {
       this.#quick = times.infer < QUICK_RUN_MS;
       this.#observer.recordBatch(rows, times);
-      for (const job of jobs) job.executed(times);
+      for (const job of jobs) {
+        if (!job.executed(times)) continue;
+        // The model keeps its progress in the instance.
+        job.pinnedTo = instance;
+        this.#queue.push(job);
+      }
       this.#free.push(instance);
       this.#dispatch();
     });

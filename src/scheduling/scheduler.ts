@@ -5,10 +5,14 @@ import type { Waiting } from "./batch-plan.js";
 export interface Job extends Task, Waiting<Job> {
   previous: Job | undefined;
   next: Job | undefined;
-  /** It has left the queue for an instance. */
-  started(now: number): void;
-  /** The batch that it was in has finished. Its last response may come before or after this. */
-  executed(times: ComputeTimes): void;
+  pinnedTo?: object | undefined;
+  /** It has left the queue, in this batch. */
+  started(now: number, batch: readonly Job[]): void;
+  /**
+   * The batch that it was in has finished. Its last response may come before or after this.
+   * True means that it was rescheduled, and goes back in the queue.
+   */
+  executed(times: ComputeTimes): boolean;
 }
 
 export interface Scheduler {
@@ -18,6 +22,8 @@ export interface Scheduler {
   withdraw(job: Job): boolean;
   /** No more are coming, so those that wait should not wait for a fuller batch. */
   flush(): void;
+  /** An instance has become available. */
+  wake(): void;
 }
 
 export interface BatchObserver {

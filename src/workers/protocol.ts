@@ -10,6 +10,7 @@
 // each at an offset that is a multiple of 8.
 import type { Datatype } from "../core/datatype.js";
 import type { ErrorCode } from "../core/error.js";
+import type { MetricKind } from "../core/host.js";
 
 export const FRAME_PREFIX = 8;
 export const FRAME_ALIGNMENT = 8;
@@ -105,7 +106,7 @@ export interface WireCall {
   direct: boolean;
 }
 
-export type MetricKind = "counter" | "gauge" | "histogram";
+export type { MetricKind };
 
 /** What a worker can ask. The reply's value is null unless it is given here. */
 export type Question =

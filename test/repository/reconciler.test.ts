@@ -23,7 +23,10 @@ function createRig(options) {
     });
   const reconciler = new Reconciler({ load, concurrentLoads: 4, retries: 0, log, ...options });
   const want = (versions, name = "m") =>
-    reconciler.reconcile(name, versions && { name, versions: versions.map((version) => ({ version })) });
+    reconciler.reconcile(
+      name,
+      async () => versions && { name, versions: versions.map((version) => ({ version })) },
+    );
 
   /** Ends the oldest load that waits, and gives its model. */
   async function end(how) {

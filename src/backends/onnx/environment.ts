@@ -1,8 +1,7 @@
-import { invalidArgument } from "../../core/error.js";
 import { parseBoolean, parseInteger } from "../../core/parse-text.js";
 import { cpuBudget } from "../../platform/cpu-budget.js";
 import type { Address } from "../../platform/native.js";
-import type { LoadContext } from "../contract.js";
+import { backendSetting, type LoadContext } from "../contract.js";
 import { ortApi } from "./c-api.js";
 import { MAX_THREADS } from "./settings.js";
 
@@ -15,19 +14,13 @@ export interface Environment {
 }
 
 function createEnvironment({ settings, log }: LoadContext): Environment {
-  function setting<T>(key: string, parse: (text: string) => T | undefined, expected: string): T | undefined {
-    const text = settings[key];
-    const value = text === undefined ? undefined : parse(text);
-    if (text !== undefined && value === undefined) {
-      throw invalidArgument(`--backend-config ${key} must be ${expected}, not '${text}'`);
-    }
-    return value;
-  }
   const threads = (key: string) =>
-    setting(key, (text) => parseInteger(text, 0, MAX_THREADS), `from 0 to ${MAX_THREADS}`) || cpuBudget();
+    backendSetting(settings, key, (text) => parseInteger(text, 0, MAX_THREADS), `from 0 to ${MAX_THREADS}`) ||
+    cpuBudget();
 
   const ort = ortApi();
-  const globalThreadPool = setting("enable-global-threadpool", parseBoolean, "true or false") ?? false;
+  const globalThreadPool =
+    backendSetting(settings, "enable-global-threadpool", parseBoolean, "true or false") ?? false;
   let env: Address;
   if (globalThreadPool) {
     const options = ort.CreateThreadingOptions();

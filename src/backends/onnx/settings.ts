@@ -2,8 +2,7 @@
 import { configError } from "../../config/location.js";
 import { ParameterReader } from "../../config/parameters.js";
 import type { ModelConfig } from "../../config/types.js";
-import { cpuBudget } from "../../platform/cpu-budget.js";
-import { activeInstanceCount, type LoadContext } from "../contract.js";
+import { type LoadContext, threadsPerInstance } from "../contract.js";
 
 export interface SessionSettings {
   readonly optimizationLevel: number;
@@ -72,8 +71,7 @@ export function sessionSettings({ config, log }: LoadContext, globalThreadPool: 
   refuseUnbuilt(config);
   const parameters = new ParameterReader(config);
   const threads = (name: string) => parameters.integer(name, 0, MAX_THREADS);
-  // Instances run at the same time, so by default they divide the cores between them.
-  const share = Math.max(1, Math.floor(cpuBudget() / Math.max(1, activeInstanceCount(config))));
+  const share = threadsPerInstance(config);
   const memoryArena = parameters.boolean("enable_mem_arena") ?? true;
   const shrinks = shrinksArena(parameters.text(ARENA_SHRINKAGE), memoryArena, (text) =>
     log.warn(`model '${config.name}' ${text}`),

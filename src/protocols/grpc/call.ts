@@ -80,7 +80,10 @@ export class GrpcCall implements FrameReceiver {
       this.#finished = true;
       handler.cancelled();
     });
-    if (handler.drained) stream.on("drain", () => this.#drained());
+    if (handler.drained === undefined) return;
+    stream.on("drain", () => this.#drained());
+    // After a reset with no error code, Node closes a stream only once it is read, and this one may be paused.
+    stream.on("aborted", () => setImmediate(() => stream.destroy()));
   }
 
   frame(message: OwnedBytes, compressed: boolean): void {
@@ -176,8 +179,16 @@ export class GrpcCall implements FrameReceiver {
 
   #sendTrailersAtEnd(trailers: OutgoingHttpHeaders): void {
     this.#stream.on("wantTrailers", () => {
-      if (!this.#stream.destroyed) this.#stream.sendTrailers(trailers);
+      if (this.#stream.destroyed) return;
+      this.#stream.sendTrailers(trailers);
+      this.#stopClient();
     });
+  }
+
+  /** A stream stays open, and holds up a shutdown, until the client ends its side or is told not to bother. */
+  #stopClient(): void {
+    // Node sends trailers from an immediate, and they must go first.
+    if (!this.#stream.readableEnded) setImmediate(() => this.#stream.close());
   }
 
   /** Ends the call, as OK or with the status of `thrown`. */
@@ -209,6 +220,7 @@ export class GrpcCall implements FrameReceiver {
       stream.end();
     } else {
       stream.respond({ ...REPLY_HEADERS, ...trailers }, { endStream: true });
+      this.#stopClient();
     }
     // Whatever else the client sends is dropped, so that the stream can close.
     stream.resume();

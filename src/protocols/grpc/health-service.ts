@@ -8,18 +8,18 @@ export const HEALTH_SERVICE = "grpc.health.v1.Health";
 const WATCH_INTERVAL_MS = 1000;
 
 export function healthService(engine: Engine, longCalls: Set<LongCall>): [string, Method][] {
-  const status = () => (engine.isReady() ? "SERVING" : "NOT_SERVING");
+  const status = async () => ((await engine.isReady()) ? "SERVING" : "NOT_SERVING");
   const codec = new MessageCodec<object>(HEALTH_SERVICE, "Watch");
 
   const watch: Method = (call) => {
     let received = 0;
     let reported: string | undefined;
     let timer: NodeJS.Timeout | undefined;
-    const report = () => {
-      if (reported === status()) return;
-      reported = status();
-      call.send(codec.encode({ status: reported }));
+    const report = (now: string) => {
+      if (reported !== now) call.send(codec.encode({ status: now }));
+      reported = now;
     };
+    const look = () => void status().then(report);
     const forget = () => {
       clearInterval(timer);
       longCalls.delete(watcher);
@@ -27,7 +27,7 @@ export function healthService(engine: Engine, longCalls: Set<LongCall>): [string
     const watcher: LongCall = {
       stop() {
         forget();
-        report();
+        report("NOT_SERVING");
         call.finish(new NesoError("unavailable", "Server is stopping"));
       },
     };
@@ -36,12 +36,12 @@ export function healthService(engine: Engine, longCalls: Set<LongCall>): [string
       message(message) {
         expectOneMessage(++received);
         codec.decode(message);
-        timer = setInterval(report, WATCH_INTERVAL_MS);
-        report();
+        timer = setInterval(look, WATCH_INTERVAL_MS);
+        look();
       },
       end: () => expectOneMessage(received),
       cancelled: forget,
     };
   };
-  return [unary(HEALTH_SERVICE, "Check", () => ({ status: status() })), [codec.path, watch]];
+  return [unary(HEALTH_SERVICE, "Check", async () => ({ status: await status() })), [codec.path, watch]];
 }

@@ -8,6 +8,9 @@ import type { ProtocolContext } from "../listener.js";
 import type { CallHandler, GrpcCall } from "./call.js";
 import { expectOneMessage } from "./method.js";
 
+/** Only a stream has a use for this parameter, but Triton's C++ client sends it with every request. */
+export const EMPTY_FINAL = "triton_enable_empty_final_response";
+
 /** ModelInfer. The request is submitted as soon as it has arrived, without waiting for the half-close. */
 export class UnaryInfer implements CallHandler, ResponseSink {
   readonly streaming = false;
@@ -24,7 +27,9 @@ export class UnaryInfer implements CallHandler, ResponseSink {
   message(message: OwnedBytes): void {
     expectOneMessage(++this.#received);
     const { engine, receiveBudget } = this.#context;
-    this.#inference = engine.infer(decodeModelInferRequest(message, messageLimit(receiveBudget)), this);
+    const request = decodeModelInferRequest(message, messageLimit(receiveBudget));
+    request.parameters?.delete(EMPTY_FINAL);
+    this.#inference = engine.infer(request, this);
   }
 
   end(): void {
@@ -44,7 +49,8 @@ export class UnaryInfer implements CallHandler, ResponseSink {
     return true;
   }
 
-  fail(error: NesoError): void {
+  fail(error: NesoError): boolean {
     this.#call.finish(error);
+    return true;
   }
 }

@@ -1,6 +1,7 @@
 import { configToMessage } from "../../config/write.js";
 import { parseVersion } from "../../core/request.js";
 import { notBuilt, type ProtocolContext } from "../listener.js";
+import { loadOverride } from "../load-parameters.js";
 import { UnaryInfer } from "./infer.js";
 import { type LongCall, type Method, unary } from "./method.js";
 import { StreamInfer } from "./stream-infer.js";
@@ -10,6 +11,12 @@ export const INFERENCE_SERVICE = "inference.GRPCInferenceService";
 interface ModelRequest {
   name: string;
   version: string;
+}
+
+interface ControlRequest {
+  repository_name: string;
+  model_name: string;
+  parameters: Record<string, { parameter_choice: string } & Record<string, unknown>>;
 }
 
 const NOT_BUILT = {
@@ -38,16 +45,9 @@ export function inferenceService(context: ProtocolContext, longCalls: Set<LongCa
     [`/${INFERENCE_SERVICE}/ModelInfer`, (call) => new UnaryInfer(call, context)],
     [`/${INFERENCE_SERVICE}/ModelStreamInfer`, (call) => new StreamInfer(call, context, longCalls)],
     method("ServerLive", () => ({ live: true })),
-    method("ServerReady", () => ({ ready: engine.isReady() })),
+    method("ServerReady", async () => ({ ready: await engine.isReady() })),
     method("ServerMetadata", () => engine.serverMetadata()),
-    modelMethod("ModelReady", (name, version) => {
-      try {
-        engine.checkModelReady(name, version);
-        return { ready: true };
-      } catch {
-        return { ready: false };
-      }
-    }),
+    modelMethod("ModelReady", async (name, version) => ({ ready: await engine.isModelReady(name, version) })),
     modelMethod("ModelMetadata", (name, version) => engine.modelMetadata(name, version)),
     modelMethod("ModelConfig", (name, version) => ({
       config: configToMessage(engine.modelConfig(name, version)),
@@ -57,8 +57,20 @@ export function inferenceService(context: ProtocolContext, longCalls: Set<LongCa
       refuseNamedRepository(request);
       return { models: await engine.repositoryIndex(request.ready) };
     }),
-    method("RepositoryModelLoad", () => engine.refuseModelControl()),
-    method("RepositoryModelUnload", () => engine.refuseModelControl()),
+    method("RepositoryModelLoad", async (request: ControlRequest) => {
+      refuseNamedRepository(request);
+      const parameters = Object.entries(request.parameters).map(([name, value]): [string, unknown] => [
+        name,
+        value[value.parameter_choice],
+      ]);
+      await engine.control.load(request.model_name, loadOverride(parameters));
+      return {};
+    }),
+    method("RepositoryModelUnload", async (request: ControlRequest) => {
+      refuseNamedRepository(request);
+      await engine.control.unload(request.model_name);
+      return {};
+    }),
     ...Object.entries(NOT_BUILT).map(([name, feature]) =>
       method(name, () => Promise.reject(notBuilt(feature))),
     ),

@@ -7,13 +7,14 @@ import { type OwnedBytes, releaseAll, retainAll } from "../../core/owner.js";
 import { BodyCollector } from "../../wire/body-collector.js";
 import { concatenate, SMALLEST_UNCOPIED, totalLength, unowned } from "../../wire/parts.js";
 import { errorForClient } from "../listener.js";
+import type { Connection } from "./connection.js";
 import { HTTP_STATUS } from "./status.js";
 
 /** What all of a listener's exchanges share. */
 export interface ExchangeContext {
   readonly log: Log;
   readonly receiveBudget: ByteBudget;
-  /** Set once the server is stopping, so that each reply closes its connection. */
+  /** Set once the server is stopping, so that a connection's last reply closes it. */
   closing: boolean;
 }
 
@@ -41,9 +42,18 @@ export class Exchange {
   readonly #request: IncomingMessage;
   readonly #response: ServerResponse;
   readonly #context: ExchangeContext;
+  readonly #connection: Connection;
+  /** Its place among the connection's requests. One that comes while the server stops is taken as the last. */
+  readonly #place: number;
+  #onHangUp: (() => void) | undefined = undefined;
   #replied = false;
 
-  constructor(request: IncomingMessage, response: ServerResponse, context: ExchangeContext) {
+  constructor(
+    request: IncomingMessage,
+    response: ServerResponse,
+    connection: Connection,
+    context: ExchangeContext,
+  ) {
     const url = request.url!;
     const query = url.indexOf("?");
     this.method = request.method!;
@@ -52,6 +62,9 @@ export class Exchange {
     this.#request = request;
     this.#response = response;
     this.#context = context;
+    this.#connection = connection;
+    connection.requests++;
+    this.#place = context.closing ? Infinity : connection.requests;
   }
 
   get hungUp(): boolean {
@@ -60,9 +73,9 @@ export class Exchange {
 
   /** Calls back if the connection closes before the reply is sent. */
   onHangUp(callback: () => void): void {
-    this.#response.on("close", () => {
-      if (!this.#replied) callback();
-    });
+    if (this.#replied) return;
+    this.#onHangUp = callback;
+    this.#connection.hangUpCallbacks.add(callback);
   }
 
   readBody(reader: BodyReader): void {
@@ -122,6 +135,7 @@ export class Exchange {
   reply(status: number, headers: HeaderList, parts: readonly OwnedBytes[]): void {
     if (this.#replied) return;
     this.#replied = true;
+    if (this.#onHangUp) this.#connection.hangUpCallbacks.delete(this.#onHangUp);
     if (this.hungUp) return;
     const response = this.#response;
     const length = totalLength(parts);
@@ -145,7 +159,7 @@ export class Exchange {
     const response = this.#response;
     if (this.extraHeaders) headers.push(...this.extraHeaders);
     headers.push("Content-Length", String(length));
-    if (this.#context.closing) response.shouldKeepAlive = false;
+    if (this.#context.closing && this.#place >= this.#connection.requests) response.shouldKeepAlive = false;
     response.sendDate = false;
     response.writeHead(status, headers);
   }

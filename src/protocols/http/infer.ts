@@ -146,8 +146,9 @@ class InferExchange implements BodyReader, ResponseSink {
     return true;
   }
 
-  fail(thrown: unknown): void {
+  fail(thrown: unknown): boolean {
     this.#exchange.fail(thrown);
+    return true;
   }
 
   #reply({ header, binary }: ReturnType<typeof encodeInferResponse>): void {
@@ -171,6 +172,6 @@ class InferExchange implements BodyReader, ResponseSink {
 
 export function handleInfer(exchange: Exchange, target: Target, context: HttpContext): void {
   // An unknown model is refused before its body is read, and before any fault in that body.
-  context.engine.checkModelReady(target.name, target.version);
+  context.engine.modelConfig(target.name, target.version);
   exchange.readBody(new InferExchange(exchange, target, context));
 }

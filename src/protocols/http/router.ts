@@ -26,7 +26,7 @@ function compile(path: string): RegExp {
   return new RegExp(`^${pattern}$`);
 }
 
-/** Node reads a path as Latin-1. Clients send UTF-8, percent-encoded or not. */
+/** Unlike `decodeURIComponent`, this leaves a stray `%` as it is. */
 function decodeName(raw: string): string {
   const bytes = raw.replace(/%([0-9a-f]{2})/gi, (_, hex: string) =>
     String.fromCharCode(Number.parseInt(hex, 16)),

@@ -1,14 +1,12 @@
 import { configToJson } from "../../config/write.js";
-import { invalidArgument } from "../../core/error.js";
 import type { Engine } from "../../engine/engine.js";
 import { notBuilt } from "../listener.js";
 import type { Exchange } from "./exchange.js";
 import { type HttpContext, handleInfer } from "./infer.js";
-import { readJsonObject } from "./json-body.js";
+import { loadModel, repositoryIndex, unloadModel } from "./repository.js";
 import type { Route, Target } from "./router.js";
 
 const MODEL = "/v2/models/{name}{version}";
-const MAX_INDEX_BODY = 1 << 20;
 
 const get = (path: string, handle: Route["handle"]): Route => ({ methods: ["GET"], path, handle });
 const post = (path: string, handle: Route["handle"]): Route => ({ methods: ["POST"], path, handle });
@@ -23,19 +21,13 @@ function refused(path: string, feature: string): Route {
   };
 }
 
-function modelReady(exchange: Exchange, { name, version }: Target, engine: Engine): void {
+async function modelReady(exchange: Exchange, { name, version }: Target, engine: Engine): Promise<void> {
   try {
-    engine.checkModelReady(name, version);
+    await engine.checkModelReady(name, version);
     exchange.reply(200, [], []);
   } catch (error) {
     exchange.fail(error, 400);
   }
-}
-
-async function repositoryIndex(exchange: Exchange, engine: Engine): Promise<void> {
-  const { ready = false } = await readJsonObject(exchange, MAX_INDEX_BODY);
-  if (typeof ready !== "boolean") throw invalidArgument("'ready' must be true or false");
-  exchange.replyJson(await engine.repositoryIndex(ready));
 }
 
 /** KServe v2, with Triton's extensions. */
@@ -46,7 +38,7 @@ export function inferenceRoutes(context: HttpContext): Route[] {
   return [
     post(`${MODEL}/infer`, (exchange, target) => handleInfer(exchange, target, context)),
     get("/v2/health/live", (exchange) => exchange.reply(200, [], [])),
-    get("/v2/health/ready", (exchange) => exchange.reply(engine.isReady() ? 200 : 400, [], [])),
+    get("/v2/health/ready", async (exchange) => exchange.reply((await engine.isReady()) ? 200 : 400, [], [])),
     get("/v2", (exchange) => exchange.replyJson(engine.serverMetadata())),
     get("/v2/models/stats", statistics),
     get(`${MODEL}/stats`, statistics),
@@ -56,7 +48,9 @@ export function inferenceRoutes(context: HttpContext): Route[] {
     ),
     get(MODEL, (exchange, { name, version }) => exchange.replyJson(engine.modelMetadata(name, version))),
     post("/v2/repository/index", (exchange) => repositoryIndex(exchange, engine)),
-    post("/v2/repository/models/{name}/(load|unload)", () => engine.refuseModelControl()),
+    post("/v2/repository/models/{name}/load", (exchange, { name }) => loadModel(exchange, name, context)),
+    post("/v2/repository/models/{name}/unload", (exchange, { name }) => unloadModel(exchange, name, engine)),
+    refused("/v2/repository/[^/]+/(index|models/{name}/(load|unload))", "naming a repository"),
     refused(`${MODEL}/generate(_stream)?`, "the generate extension"),
     refused("/v2/(system|cuda)sharedmemory(/region/{name})?/(status|register|unregister)", "shared memory"),
     refused("/v2(/models/{name})?/trace/setting", "tracing"),

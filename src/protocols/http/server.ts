@@ -1,6 +1,8 @@
 import { createServer } from "node:http";
+import type { Socket } from "node:net";
 import { type Endpoint, type Listener, listen, type ProtocolContext } from "../listener.js";
 import { checkOrigin, isListedOrigin } from "../origin.js";
+import { Connection } from "./connection.js";
 import { Exchange, type ExchangeContext } from "./exchange.js";
 
 /** What it throws, or rejects with, becomes the reply. */
@@ -35,11 +37,12 @@ export function serveHttp(
   { log, receiveBudget, corsOrigins }: ProtocolContext,
 ): Promise<Listener> {
   const context: ExchangeContext = { log, receiveBudget, closing: false };
+  const connections = new WeakMap<Socket, Connection>();
   const server = createServer(
     // Triton never closes an idle connection, and its clients do not expect that to race with a request.
     { keepAliveTimeout: 0, headersTimeout: HEADERS_TIMEOUT_MS, requestTimeout: REQUEST_TIMEOUT_MS },
     (request, response) => {
-      const exchange = new Exchange(request, response, context);
+      const exchange = new Exchange(request, response, connections.get(request.socket)!, context);
       try {
         const { origin } = exchange.headers;
         if (origin !== undefined && admitBrowser(exchange, origin, corsOrigins)) return;
@@ -49,8 +52,14 @@ export function serveHttp(
       }
     },
   );
+  server.on("connection", (socket) => connections.set(socket, new Connection(socket)));
+
   const stopTaking = () => {
     context.closing = true;
   };
-  return listen(server, endpoint, { flag, log, stopTaking });
+  const closeIdle = (sockets: readonly Socket[]) => {
+    // Node counts a connection as idle once its reply is complete, even if most of that is still unsent.
+    if (sockets.every((socket) => socket.writableLength === 0)) server.closeIdleConnections();
+  };
+  return listen(server, endpoint, { flag, log, stopTaking, closeIdle });
 }

@@ -85,14 +85,14 @@ function readInput(reader: ProtoReader, raw: OwnedBytes | undefined, model: stri
   let typeName = "";
   const shape: number[] = [];
   let parameters: Parameters | undefined;
-  let contents: ProtoReader | undefined;
+  const contents: ProtoReader[] = [];
   while (reader.more) {
     const field = reader.uint();
     if (field === FIELD_1) name = reader.string();
     else if (field === FIELD_2) typeName = reader.string();
     else if (field === tag(3, VARINT)) shape.push(reader.uint());
     else if (field === FIELD_4) parameters = readParameter(reader.nested(), parameters);
-    else if (field === FIELD_5) contents = reader.nested();
+    else if (field === FIELD_5) add(contents, reader.nested(), "contents for one input");
     else if (field !== FIELD_3) reader.skip(field);
     else for (const dims = reader.nested(); dims.more && shape.length <= MAX_RANK; ) shape.push(dims.uint());
     if (shape.length > MAX_RANK) {
@@ -114,12 +114,10 @@ function readInput(reader: ProtoReader, raw: OwnedBytes | undefined, model: stri
     throw invalidArgument(`dimension ${axis} of ${describeInput(name, model)} ${fault}`);
   }
   if (raw === undefined) {
-    const bytes = contents
-      ? readTypedContents(contents, datatype, describeInput(name, model), limit)
-      : undefined;
-    return createTensor(name, datatype, shape, bytes ?? new Uint8Array(0));
+    const bytes = readTypedContents(contents, datatype, describeInput(name, model), limit);
+    return createTensor(name, datatype, shape, bytes);
   }
-  if (contents?.more) {
+  if (contents.some((piece) => piece.more)) {
     throw invalidArgument(
       `contents field must not be specified when using raw_input_contents for ${describeInput(name, model)}`,
     );

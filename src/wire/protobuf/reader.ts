@@ -11,7 +11,7 @@ export function tag(field: number, wireType: number): number {
   return (field << 3) | wireType;
 }
 
-function malformed(what: string): NesoError {
+export function malformed(what: string): NesoError {
   return invalidArgument(`malformed protobuf message: ${what}`);
 }
 

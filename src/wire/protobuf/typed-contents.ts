@@ -2,7 +2,7 @@
 import { LENGTH_PREFIX, writeLengthPrefix } from "../../core/byte-strings.js";
 import { type Datatype, ELEMENT_SIZE, INTEGER_RANGE } from "../../core/datatype.js";
 import { invalidArgument } from "../../core/error.js";
-import { DELIMITED, FIXED32, FIXED64, ProtoReader, VARINT } from "./reader.js";
+import { DELIMITED, FIXED32, FIXED64, malformed, ProtoReader, VARINT } from "./reader.js";
 
 const FIELD_NAMES = ["", "bool", "int", "int64", "uint", "uint64", "fp32", "fp64", "bytes"];
 
@@ -51,7 +51,10 @@ function forEachRun(
 
 function decodedSize({ buffer, at, end }: ProtoReader, datatype: Datatype): number {
   if (datatype === "BYTES") return LENGTH_PREFIX + end - at;
-  if (datatype === "FP32" || datatype === "FP64") return end - at;
+  if (datatype === "FP32" || datatype === "FP64") {
+    if ((end - at) % ELEMENT_SIZE[datatype] !== 0) throw malformed("a list ends inside a number");
+    return end - at;
+  }
   let values = 0;
   for (let i = at; i < end; i++) if (buffer[i]! < 0x80) values++;
   return values * ELEMENT_SIZE[datatype];
@@ -91,15 +94,18 @@ function writeIntegers(
   return at;
 }
 
-/** `where` names the input and the model, for errors. */
+/** Protobuf joins the pieces of a message that is given twice. `where` names the input and the model. */
 export function readTypedContents(
-  contents: ProtoReader,
+  pieces: readonly ProtoReader[],
   datatype: Datatype,
   where: string,
   limit: number,
 ): Buffer {
+  const forEach = (visit: (run: ProtoReader) => void) => {
+    for (const contents of pieces) forEachRun(contents, datatype, where, visit);
+  };
   let size = 0;
-  forEachRun(contents, datatype, where, (run) => {
+  forEach((run) => {
     size += decodedSize(run, datatype);
   });
   if (size > limit) {
@@ -109,7 +115,7 @@ export function readTypedContents(
   }
   const bytes = Buffer.allocUnsafe(size);
   let at = 0;
-  forEachRun(contents, datatype, where, (run) => {
+  forEach((run) => {
     if (datatype === "BYTES") {
       writeLengthPrefix(bytes, at, run.end - run.at);
       at += LENGTH_PREFIX;

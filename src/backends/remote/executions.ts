@@ -1,0 +1,200 @@
+// The requests that one worker holds.
+import { performance } from "node:perf_hooks";
+import { NesoError, toNesoError } from "../../core/error.js";
+import type { OwnedBytes } from "../../core/owner.js";
+import { parametersFromText, parametersToText } from "../../wire/json/parameters-text.js";
+import { Payload, readTensors } from "../../workers/frames.js";
+import type { Report, WireRequest, WireResponse } from "../../workers/protocol.js";
+import type { ComputeTimes, Task, TaskListener } from "../contract.js";
+import { fromWireError, type Link, responseCost, STALL_LIMIT_MS } from "./link.js";
+import type { ServingSettings } from "./settings.js";
+
+type Answers = Extract<Report, [type: "answers", ...unknown[]]>;
+
+interface Execution {
+  readonly tasks: readonly Task[];
+  readonly finished: (times: ComputeTimes) => void;
+  readonly inputMs: number;
+  readonly sentAt: number;
+  readonly timer: NodeJS.Timeout | undefined;
+}
+
+export interface ExecutionEvents {
+  cancelled(): void;
+  rescheduled(task: Task): void;
+  timedOut(): void;
+}
+
+/** One request, from when it is sent to the worker until the worker ends it. */
+class Held implements TaskListener {
+  /** Gone once the task has been ended, which can be before the worker has done with it. */
+  task: Task | undefined;
+  readonly #key: number;
+  readonly #link: Link;
+  readonly #events: ExecutionEvents;
+  #uncredited = 0;
+  #stall: NodeJS.Timeout | undefined = undefined;
+
+  constructor(task: Task, key: number, link: Link, events: ExecutionEvents) {
+    this.task = task;
+    this.#key = key;
+    this.#link = link;
+    this.#events = events;
+    task.listener = this;
+  }
+
+  cancelled(): void {
+    this.#stopWaiting();
+    this.#link.sendEvent(["cancel", this.#key]);
+    this.#events.cancelled();
+  }
+
+  resumed(): void {
+    this.#stopWaiting();
+    if (this.#uncredited > 0) this.#link.sendEvent(["credit", this.#key, this.#uncredited]);
+    this.#uncredited = 0;
+  }
+
+  /** Credit goes back at once while the reader keeps up, and otherwise when it has caught up. */
+  delivered(cost: number, keepingUp: boolean): void {
+    this.#uncredited += cost;
+    if (keepingUp) this.resumed();
+    else this.#stall ??= setTimeout(() => this.#abandon(), STALL_LIMIT_MS);
+  }
+
+  #abandon(): void {
+    this.#link.sendEvent(["cancel", this.#key]);
+    const message = `the stream was ended because its reader took nothing for ${STALL_LIMIT_MS / 1000} seconds`;
+    this.take()?.fail(new NesoError("cancelled", message), true);
+  }
+
+  #stopWaiting(): void {
+    if (this.#stall) clearTimeout(this.#stall);
+    this.#stall = undefined;
+  }
+
+  /** Gives the task up, for the caller to end. */
+  take(): Task | undefined {
+    const { task } = this;
+    this.#stopWaiting();
+    this.task = undefined;
+    if (task) task.listener = undefined;
+    return task;
+  }
+}
+
+export class Executions {
+  readonly #link: Link;
+  readonly #modelName: string;
+  readonly #settings: ServingSettings;
+  readonly #events: ExecutionEvents;
+  readonly #executions = new Map<number, Execution>();
+  readonly #held = new Map<number, Held>();
+  #lastNumber = 0;
+  #lastKey = 0;
+  /** Whether the worker has ever finished an execution. */
+  proven = false;
+
+  constructor(link: Link, modelName: string, settings: ServingSettings, events: ExecutionEvents) {
+    this.#link = link;
+    this.#modelName = modelName;
+    this.#settings = settings;
+    this.#events = events;
+  }
+
+  tasksOf(execution: number): readonly Task[] | undefined {
+    return this.#executions.get(execution)?.tasks;
+  }
+
+  /** `tasks` identifies the execution. Those in `refused` are not sent, and stay the caller's to end. */
+  start(tasks: readonly Task[], finished: Execution["finished"], refused: readonly Task[]): void {
+    const began = performance.now();
+    const sent = refused.length === 0 ? tasks : tasks.filter((task) => !refused.includes(task));
+    const number = ++this.#lastNumber;
+    const payload = new Payload();
+    const requests = sent.map(
+      ({ id, parameters, controls, outputNames, inputs }): WireRequest => [
+        ++this.#lastKey,
+        id,
+        parametersToText(parameters),
+        parametersToText(controls),
+        outputNames,
+        payload.add(inputs),
+      ],
+    );
+    try {
+      this.#link.sendWork(["execute", number, requests], payload);
+    } catch (thrown) {
+      finished({ input: performance.now() - began, infer: 0, output: 0 });
+      for (const task of sent) task.fail(toNesoError(thrown), true);
+      return;
+    }
+    for (let i = 0; i < sent.length; i++) {
+      const key = requests[i]![0];
+      this.#held.set(key, new Held(sent[i]!, key, this.#link, this.#events));
+    }
+    const { executionTimeoutMs } = this.#settings;
+    const timer = executionTimeoutMs ? setTimeout(this.#events.timedOut, executionTimeoutMs) : undefined;
+    const sentAt = performance.now();
+    this.#executions.set(number, { tasks, finished, inputMs: sentAt - began, sentAt, timer });
+  }
+
+  receive([, answers, finished, rescheduled]: Answers, payload: OwnedBytes): void {
+    // The next batch goes out before these answers are encoded, unless some of this one is to go round again.
+    if (finished !== null && rescheduled.length === 0) this.#finish(finished);
+    for (const [key, ...response] of answers) this.#answer(key, response, payload);
+    if (finished === null || rescheduled.length === 0) return;
+    for (const key of rescheduled) {
+      const task = this.#held.get(key)?.take();
+      this.#held.delete(key);
+      if (task === undefined) continue;
+      this.#events.rescheduled(task);
+      task.reschedule();
+    }
+    this.#finish(finished);
+  }
+
+  #finish(number: number): void {
+    const execution = this.#executions.get(number);
+    if (execution === undefined) throw new Error(`execution ${number} finished twice, or never began`);
+    this.#executions.delete(number);
+    this.proven = true;
+    if (execution.timer) clearTimeout(execution.timer);
+    execution.finished({ input: execution.inputMs, infer: performance.now() - execution.sentAt, output: 0 });
+  }
+
+  #answer(key: number, [last, listed, parametersText, wireError]: WireResponse, payload: OwnedBytes): void {
+    const held = this.#held.get(key);
+    if (held === undefined) throw new Error(`request ${key} was answered after its end`);
+    const outputs = listed === null ? undefined : readTensors(listed, payload);
+    if (last) this.#held.delete(key);
+    const { decoupled, checkOutputs } = this.#settings;
+    const final = last || !decoupled;
+    const task = final ? held.take() : held.task;
+    if (task === undefined) return;
+
+    let error = wireError ? fromWireError(wireError) : outputs && checkOutputs(outputs, task.rows);
+    let parameters: ReturnType<typeof parametersFromText>;
+    try {
+      parameters = parametersFromText(parametersText, this.#modelName);
+    } catch (thrown) {
+      error ??= new NesoError("internal", toNesoError(thrown).message);
+    }
+    const keepingUp = error
+      ? task.fail(error, final)
+      : task.respond(outputs ?? (decoupled ? undefined : []), final, parameters);
+    if (!final && !task.cancelled) held.delivered(responseCost(outputs), keepingUp);
+  }
+
+  /** The worker is gone. */
+  failAll(error: NesoError): void {
+    const [executions, held] = [[...this.#executions.values()], [...this.#held.values()]];
+    this.#executions.clear();
+    this.#held.clear();
+    for (const request of held) request.take()?.fail(error, true);
+    for (const { finished, inputMs, sentAt, timer } of executions) {
+      clearTimeout(timer);
+      finished({ input: inputMs, infer: performance.now() - sentAt, output: 0 });
+    }
+  }
+}

@@ -1,0 +1,138 @@
+// A model that runs in workers. Each language's backend only says how to start one.
+import { normalizeConfig } from "../../config/normalize.js";
+import { parseConfigJson } from "../../config/read.js";
+import type { ModelConfig } from "../../config/types.js";
+import { configToJson } from "../../config/write.js";
+import type { Connect } from "../../workers/connection.js";
+import type { ImportOptions, ImportResult, InitializeOptions } from "../../workers/protocol.js";
+import type { BackendModel, Instance, LoadContext } from "../contract.js";
+import { RemoteInstance } from "./instance.js";
+import { type ServingSettings, servingSettings } from "./settings.js";
+import { RemoteWorker } from "./worker.js";
+
+export interface RemoteLanguage {
+  readonly modelFile: string;
+  /** `imported` is what the first worker found, and is absent for that worker itself. */
+  connect(instanceName: string, imported: ImportResult | undefined): Connect;
+}
+
+type Identity = Omit<InitializeOptions, "config" | "modelVersion"> & { passive: boolean };
+
+function identities(config: ModelConfig): Identity[] {
+  return config.instance_group.flatMap(({ name, count, kind, passive }) =>
+    Array.from({ length: count }, (_, index) => ({
+      instanceName: `${name}_${index}`,
+      instanceKind: kind === "KIND_MODEL" ? "MODEL" : "CPU",
+      instanceDeviceId: "0",
+      passive,
+    })),
+  );
+}
+
+function adoptConfig(config: ModelConfig, json: string): void {
+  const completed = parseConfigJson(json);
+  normalizeConfig(completed, { modelName: config.name, versionFiles: [config.default_model_filename] });
+  for (const field of Object.keys(config)) Reflect.deleteProperty(config, field);
+  Object.assign(config, completed);
+}
+
+class RemoteModel implements BackendModel {
+  readonly #context: LoadContext;
+  readonly #language: RemoteLanguage;
+  readonly #instances: RemoteInstance[] = [];
+  readonly #active: RemoteInstance[] = [];
+  #imported!: ImportResult;
+  #settings: ServingSettings | undefined;
+  /** The worker that first imported the model. It goes on to serve if it may, which saves an import. */
+  #first: { name: string; worker: RemoteWorker } | undefined;
+
+  constructor(context: LoadContext, language: RemoteLanguage) {
+    this.#context = context;
+    this.#language = language;
+  }
+
+  #createWorker(name: string): RemoteWorker {
+    const { config, host, log } = this.#context;
+    return new RemoteWorker(name, { modelName: config.name, host, log });
+  }
+
+  #importOptions(configToComplete: string | null): ImportOptions {
+    const { config, modelDirectory, versionDirectory } = this.#context;
+    const { modelFile } = this.#language;
+    return { modelName: config.name, modelFile, modelDirectory, versionDirectory, configToComplete };
+  }
+
+  async open(): Promise<void> {
+    const { config, autoComplete } = this.#context;
+    const name = `${config.instance_group[0]!.name}_0`;
+    const worker = this.#createWorker(name);
+    this.#first = { name, worker };
+    const options = this.#importOptions(autoComplete ? configToJson(config) : null);
+    this.#imported = await worker.open(this.#language.connect(name, undefined), options);
+    if (this.#imported.config !== null) adoptConfig(config, this.#imported.config);
+    if (!this.#imported.reusable) await this.#dismissFirst();
+  }
+
+  async #dismissFirst(): Promise<void> {
+    await this.#first?.worker.kill("was no longer needed");
+    this.#first = undefined;
+  }
+
+  async start(availabilityChanged: () => void): Promise<Instance[]> {
+    const { config, version, log } = this.#context;
+    const settings = servingSettings(config, this.#context.settings);
+    this.#settings = settings;
+    const shared = { config: configToJson(config), modelVersion: String(version) };
+    const all = identities(config);
+    if (this.#first?.name !== all[0]!.instanceName) await this.#dismissFirst();
+    const opened = this.#first?.worker;
+    this.#first = undefined;
+
+    for (const { passive, ...identity } of all) {
+      const name = identity.instanceName;
+      const createWorker = () => this.#createWorker(name);
+      const instance = new RemoteInstance((this.#instances.length === 0 && opened) || createWorker(), {
+        name,
+        log,
+        createWorker,
+        availabilityChanged,
+        allDown: () => this.#active.every((other) => other.restartFailure !== undefined),
+        prepare: async (worker) => {
+          if (worker !== opened) {
+            await worker.open(this.#language.connect(name, this.#imported), this.#importOptions(null));
+          }
+          await worker.initialize({ ...shared, ...identity }, settings);
+        },
+      });
+      this.#instances.push(instance);
+      if (!passive) this.#active.push(instance);
+    }
+    const started = await Promise.allSettled(this.#instances.map((instance) => instance.start()));
+    const failed = started.find((outcome) => outcome.status === "rejected");
+    if (failed) throw failed.reason;
+    // An instance is listed once for each execution that it can hold, in rounds, so that work spreads out.
+    return Array.from({ length: settings.concurrentExecutions }, () => this.#active).flat();
+  }
+
+  async isReady(): Promise<boolean> {
+    const up = this.#active.filter((instance) => instance.isUp);
+    if (up.length === 0 || !this.#imported.probe) return up.length > 0;
+    return (await Promise.all(up.map((instance) => instance.probe()))).every(Boolean);
+  }
+
+  async close(): Promise<void> {
+    await this.#dismissFirst();
+    await Promise.all(this.#instances.map((instance) => instance.close(this.#settings!.finalizeTimeoutMs)));
+  }
+}
+
+export async function openRemoteModel(context: LoadContext, language: RemoteLanguage): Promise<BackendModel> {
+  const model = new RemoteModel(context, language);
+  try {
+    await model.open();
+  } catch (error) {
+    await model.close();
+    throw error;
+  }
+  return model;
+}

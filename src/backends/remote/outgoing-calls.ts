@@ -1,0 +1,119 @@
+// The calls that one worker's model has made to other models.
+import { NesoError } from "../../core/error.js";
+import type { ModelHost } from "../../core/host.js";
+import type { OwnedBytes } from "../../core/owner.js";
+import type { InferCall, InferRequest, InferResponse, ResponseSink } from "../../core/request.js";
+import { parametersFromText, parametersToText } from "../../wire/json/parameters-text.js";
+import { Payload, readTensors } from "../../workers/frames.js";
+import { STREAM_WINDOW, type WireCall, type WireResponse } from "../../workers/protocol.js";
+import type { Task } from "../contract.js";
+import { type Link, responseCost, toWireError } from "./link.js";
+
+const MAX_OPEN_CALLS = 65_536;
+
+function toRequest(call: WireCall, payload: OwnedBytes): InferRequest {
+  const own = parametersFromText(call.parameters, call.model);
+  const controls = parametersFromText(call.controls, call.model);
+  return {
+    modelName: call.model,
+    modelVersion: call.version,
+    id: call.id,
+    parameters: own && controls ? new Map([...own, ...controls]) : (own ?? controls),
+    inputs: readTensors(call.inputs, payload),
+    outputs: call.outputs,
+  };
+}
+
+type Deliver = (response: WireResponse, payload?: Payload) => void;
+
+class OutgoingCall implements ResponseSink {
+  readonly streaming: boolean;
+  readonly holds: readonly (readonly Task[])[];
+  inference: InferCall | undefined = undefined;
+  readonly #deliver: Deliver;
+  #uncredited = 0;
+
+  constructor(streaming: boolean, holds: OutgoingCall["holds"], deliver: Deliver) {
+    this.streaming = streaming;
+    this.holds = holds;
+    this.#deliver = deliver;
+  }
+
+  send(response: InferResponse | undefined, final: boolean): boolean {
+    const payload = new Payload();
+    try {
+      const outputs = response ? payload.add(response.outputs) : null;
+      this.#deliver([final, outputs, parametersToText(response?.parameters), null], payload);
+    } catch (thrown) {
+      return this.fail(thrown, final);
+    }
+    return this.#spend(responseCost(response?.outputs));
+  }
+
+  fail(thrown: unknown, final: boolean): boolean {
+    this.#deliver([final, null, "", toWireError(thrown)]);
+    return this.#spend(responseCost(undefined));
+  }
+
+  #spend(cost: number): boolean {
+    this.#uncredited += cost;
+    return this.#uncredited < STREAM_WINDOW;
+  }
+
+  credit(cost: number): void {
+    if (this.#spend(-cost)) this.inference?.resume();
+  }
+}
+
+export class OutgoingCalls {
+  readonly #link: Link;
+  readonly #host: ModelHost;
+  readonly #open = new Map<number, OutgoingCall>();
+
+  constructor(link: Link, host: ModelHost) {
+    this.#link = link;
+    this.#host = host;
+  }
+
+  /** `holds` are the executions that the call names, if they are still running. */
+  start(id: number, wire: WireCall, payload: OwnedBytes, holds: readonly (readonly Task[])[]): void {
+    const call = new OutgoingCall(wire.streaming, holds, (response, result) => {
+      if (wire.direct) this.#link.sendWork(["result", id, response], result);
+      else this.#link.sendEvent(["result", id, response], result);
+      if (response[0]) this.#open.delete(id);
+    });
+    this.#open.set(id, call);
+    try {
+      if (this.#open.size > MAX_OPEN_CALLS) {
+        throw new NesoError("unavailable", `an instance may have ${MAX_OPEN_CALLS} calls open at once`);
+      }
+      if (isAbandoned(call))
+        throw new NesoError("cancelled", "the request that made this call was cancelled");
+      call.inference = this.#host.infer(toRequest(wire, payload), call, holds);
+    } catch (thrown) {
+      call.fail(thrown, true);
+    }
+  }
+
+  credit(id: number, cost: number): void {
+    this.#open.get(id)?.credit(cost);
+  }
+
+  cancel(id: number): void {
+    this.#open.get(id)?.inference?.cancel();
+  }
+
+  /** Cancels the calls whose results nobody is waiting for any more. */
+  cancelAbandoned(): void {
+    for (const call of this.#open.values()) if (isAbandoned(call)) call.inference?.cancel();
+  }
+
+  cancelAll(): void {
+    for (const call of this.#open.values()) call.inference?.cancel();
+  }
+}
+
+/** A call could be for any request of its batch, so it stands while one of them does. */
+function isAbandoned({ holds }: OutgoingCall): boolean {
+  return holds.length > 0 && holds.every((tasks) => tasks.every((task) => task.cancelled));
+}

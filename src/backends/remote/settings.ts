@@ -1,0 +1,41 @@
+import { ParameterReader } from "../../config/parameters.js";
+import type { ModelConfig } from "../../config/types.js";
+import type { ModelHost } from "../../core/host.js";
+import type { Log } from "../../core/log.js";
+import { parseBoolean, parseInteger } from "../../core/parse-text.js";
+import { backendSetting, type LoadContext } from "../contract.js";
+import { createOutputCheck, type OutputCheck } from "./output-check.js";
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** What a worker needs from the start, before its model's config is complete. */
+export interface WorkerEnvironment {
+  readonly modelName: string;
+  readonly host: ModelHost;
+  readonly log: Log;
+}
+
+/** How a model's workers serve. */
+export interface ServingSettings {
+  readonly decoupled: boolean;
+  readonly concurrentExecutions: number;
+  readonly executionTimeoutMs: number | undefined;
+  readonly finalizeTimeoutMs: number;
+  readonly checkOutputs: OutputCheck;
+}
+
+export function servingSettings(config: ModelConfig, settings: LoadContext["settings"]): ServingSettings {
+  const parameters = new ParameterReader(config);
+  const seconds = (text: string) => parseInteger(text, 1, 86_400);
+  const strict =
+    parameters.boolean("check_outputs") ??
+    backendSetting(settings, "check-outputs", parseBoolean, "true or false");
+  return {
+    decoupled: config.model_transaction_policy?.decoupled ?? false,
+    concurrentExecutions: parameters.integer("max_concurrent_executions", 1, 4096) ?? 1,
+    executionTimeoutMs: parameters.integer("execution_timeout_ms", 0, LONGEST_TIMER_MS) || undefined,
+    finalizeTimeoutMs:
+      1000 * (backendSetting(settings, "stub-timeout-seconds", seconds, "from 1 to 86400") ?? 30),
+    checkOutputs: createOutputCheck(config, strict ?? true),
+  };
+}

@@ -1,0 +1,36 @@
+import { invalidArgument, quote } from "../../core/error.js";
+import type { Engine } from "../../engine/engine.js";
+import { FILE_PREFIX, loadOverride } from "../load-parameters.js";
+import type { Exchange } from "./exchange.js";
+import type { HttpContext } from "./infer.js";
+import { readJsonObject } from "./json-body.js";
+
+const MAX_SMALL_BODY = 1 << 20;
+
+export async function repositoryIndex(exchange: Exchange, engine: Engine): Promise<void> {
+  const { ready = false } = await readJsonObject(exchange, MAX_SMALL_BODY);
+  if (typeof ready !== "boolean") throw invalidArgument("'ready' must be true or false");
+  exchange.replyJson(await engine.repositoryIndex(ready));
+}
+
+/** Buffer.from would skip whatever is not base64, and store a damaged file. */
+function decodeFile([name, value]: [string, unknown]): [string, unknown] {
+  if (!name.startsWith(FILE_PREFIX) || typeof value !== "string") return [name, value];
+  if (/[^\w+/=\s-]/.test(value)) throw invalidArgument(`the load parameter ${quote(name)} must be base64`);
+  return [name, Buffer.from(value, "base64")];
+}
+
+export async function loadModel(exchange: Exchange, name: string, context: HttpContext): Promise<void> {
+  const { parameters = {} } = await readJsonObject(exchange, context.maxInputBytes);
+  if (typeof parameters !== "object" || parameters === null)
+    throw invalidArgument("'parameters' must be an object");
+  await context.engine.control.load(name, loadOverride(Object.entries(parameters).map(decodeFile)));
+  exchange.reply(200, [], []);
+}
+
+/** `unload_dependents` is accepted and changes nothing, since no model is ever loaded on another's behalf. */
+export async function unloadModel(exchange: Exchange, name: string, engine: Engine): Promise<void> {
+  await readJsonObject(exchange, MAX_SMALL_BODY);
+  await engine.control.unload(name);
+  exchange.reply(200, [], []);
+}

@@ -1,0 +1,40 @@
+// A model whose files came with its load call. They are kept in a temporary folder, never in a repository.
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import type { ModelConfig } from "../config/types.js";
+import { invalidArgument, quote } from "../core/error.js";
+import type { Log } from "../core/log.js";
+import { makeTemporaryFolder } from "../workers/launcher.js";
+import { FolderSource } from "./folder-source.js";
+import type { ModelSpec } from "./source.js";
+
+export async function describeUpload(
+  name: string,
+  config: ModelConfig,
+  files: ReadonlyMap<string, Uint8Array>,
+  log: Log,
+): Promise<ModelSpec> {
+  for (const path of files.keys()) {
+    if (/[\\\0]/.test(path) || path.split("/").some((part) => part === "" || part === "..")) {
+      throw invalidArgument(
+        `the file ${quote(path)} must be a relative path that stays inside the model's folder`,
+      );
+    }
+  }
+  const folder = await makeTemporaryFolder("upload");
+  const dispose = () => rm(folder, { recursive: true, force: true });
+  try {
+    for (const [path, bytes] of files) {
+      const destination = join(folder, name, path);
+      await mkdir(dirname(destination), { recursive: true })
+        .then(() => writeFile(destination, bytes))
+        .catch((error: NodeJS.ErrnoException) => {
+          throw invalidArgument(`cannot store the file ${quote(path)}: ${error.code}`);
+        });
+    }
+    return { ...(await new FolderSource(folder, undefined, log).describe(name, config)), dispose };
+  } catch (error) {
+    await dispose();
+    throw error;
+  }
+}
