@@ -1,0 +1,71 @@
+"""Starts a worker. Old interpreters must get far enough here to say that they are too old."""
+
+import importlib.util
+import json
+import os
+import struct
+import sys
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+ROOT = os.path.dirname(HERE)
+OLDEST_PYTHON = (3, 9)
+WORK_DESCRIPTOR = 3
+
+
+def import_package(name: str) -> None:
+    """Imports a package of ours by its path, so that nothing beside it becomes importable."""
+    spec = importlib.util.spec_from_file_location(name, os.path.join(ROOT, name, "__init__.py"))
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
+def import_packages() -> None:
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(HERE)]
+    chosen, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    import_package("neso_worker")
+    from neso_worker.bytecode import keep_out_of
+
+    keep_out_of(ROOT)
+    sys.dont_write_bytecode = chosen
+    import_package("triton_python_backend_utils")
+    import_package("c_python_backend_utils")
+
+
+def refuse_import(reason: str) -> None:
+    """Answers the server's first message with an error."""
+    with open(WORK_DESCRIPTOR, "rb", closefd=False) as work:
+        header_length, _ = struct.unpack("<II", work.read(8))
+        _, question, options = json.loads(work.read(header_length).decode())
+    message = "model '" + options["modelName"] + "' cannot run: " + reason
+    header = json.dumps(["reply", question, None, ["internal", message]]).encode()
+    header += b" " * (-len(header) % 8)
+    with open(WORK_DESCRIPTOR, "r+b", buffering=0) as work:
+        work.write(struct.pack("<II", len(header), 0) + header)
+        work.read()
+
+
+def main() -> None:
+    if sys.version_info < OLDEST_PYTHON:
+        refuse_import(
+            sys.executable + " is Python " + sys.version.split()[0] + ", and Neso needs 3.9 or later; "
+            "choose another with --backend-config=python,python-runtime=PATH"
+        )
+        return
+    try:
+        import_packages()
+    except ImportError as error:
+        from neso_worker.failures import describe
+
+        refuse_import("Python models need NumPy: " + describe(error))
+        return
+    from neso_worker.worker import Worker
+
+    Worker().run()
+
+
+if __name__ == "__main__":
+    main()
+else:
+    # A child that multiprocessing spawns runs this file again, and then imports the model.
+    import_packages()
