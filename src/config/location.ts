@@ -21,6 +21,11 @@ export function placeOf(node: object, field: string | undefined): Place | undefi
   return (field === undefined ? undefined : fieldPlaces.get(node)?.get(field)) ?? nodePlaces.get(node);
 }
 
+/** Tells a field that was written with its default value from one that was left out. */
+export function isWritten(node: object, field: string): boolean {
+  return fieldPlaces.get(node)?.has(field) ?? false;
+}
+
 /** Always one line, whatever the names that the message quotes hold. */
 export function errorAt(place: Place | undefined, message: string): NesoError {
   const text = place === undefined ? message : `${place}: ${message}`;

@@ -1,0 +1,36 @@
+// The program of a model's child process. Its arguments are the runtime's `writtenFields`.
+import { Socket } from "node:net";
+import { FrameDecoder } from "../../workers/frames.js";
+import type { Event, Work } from "../../workers/protocol.js";
+import { Runtime } from "./runtime.js";
+import { describeThrown } from "./stacks.js";
+
+const work = new Socket({ fd: 3 });
+const events = new Socket({ fd: 4 });
+
+function exitWhenWritten(status: number): void {
+  process.exitCode = status;
+  work.end(() => process.exit());
+}
+
+const runtime = new Runtime({
+  writtenFields: process.argv.slice(2),
+  write(frame) {
+    if (work.writable) work.write(frame.bytes, () => frame.owner?.release());
+  },
+  exit: () => exitWhenWritten(0),
+});
+
+for (const socket of [work, events]) {
+  const decoder = new FrameDecoder<Work | Event>((message, payload) => runtime.receive(message, payload));
+  socket.on("data", (chunk) => work.writable && decoder.push(chunk));
+  for (const event of ["end", "error"]) socket.on(event, () => process.exit());
+}
+
+function crash(what: string, thrown: unknown): void {
+  runtime.log.error(`${what}: ${describeThrown(thrown)}`);
+  exitWhenWritten(1);
+}
+
+process.on("uncaughtException", (thrown) => crash("uncaught exception", thrown));
+process.on("unhandledRejection", (thrown) => crash("unhandled rejection", thrown));
