@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { register } from "node:module";
+import modules from "node:module";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { runInNewContext } from "node:vm";
@@ -10,9 +10,21 @@ import { compiledModuleUrl } from "../../platform/package-files.js";
 import type { ImportOptions } from "../../workers/protocol.js";
 import { checkDefinition } from "./check-definition.js";
 import { type ImportFault, LOAD_MARK } from "./model-files.js";
+import { load, resolve } from "./module-hooks.js";
 import { describeWithPlace } from "./stacks.js";
 
+/** The first Node that deprecates `register`, and warns of each use. */
+const SYNCHRONOUS_HOOKS_FROM = 26;
+
 let hooksAreRegistered = false;
+
+function registerHooks(): void {
+  if (Number.parseInt(process.versions.node, 10) >= SYNCHRONOUS_HOOKS_FROM) {
+    (modules as unknown as { registerHooks(hooks: object): void }).registerHooks({ resolve, load });
+  } else {
+    modules.register(compiledModuleUrl("backends/javascript/module-hooks.js"));
+  }
+}
 
 /** Node knows where a module's syntax is wrong, but adds that to the stack only when a script throws it. */
 function revealPlace(error: SyntaxError): void {
@@ -36,7 +48,7 @@ function explain(thrown: unknown, { modelDirectory, versionDirectory }: ImportOp
 
 /** Reads the model's files afresh each time. Packages are read once in a process. */
 export async function importModel(options: ImportOptions): Promise<ModelDefinition> {
-  if (!hooksAreRegistered) register(compiledModuleUrl("backends/javascript/module-hooks.js"));
+  if (!hooksAreRegistered) registerHooks();
   hooksAreRegistered = true;
 
   const url = `${pathToFileURL(options.modelFile).href}?${LOAD_MARK}=${randomUUID()}`;

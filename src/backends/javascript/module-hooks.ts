@@ -1,6 +1,7 @@
-// Node's module hooks, which run on a thread of their own. They let a model's files be imported as they are.
+// Node's module hooks, which let a model's files be imported as they are. They never wait by themselves,
+// so they serve both as asynchronous hooks on a thread of their own and as synchronous ones.
 import { readFileSync, statSync } from "node:fs";
-import type { LoadHook, ResolveHook } from "node:module";
+import { createRequire, type LoadHook, type ResolveFnOutput, type ResolveHook } from "node:module";
 import { extname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { messageOf } from "../../core/error.js";
@@ -54,7 +55,7 @@ function unresolved(specifier: string, importerUrl: string, error: unknown): Err
   return fault(message, { place, missingPackage, code: (error as NodeJS.ErrnoException).code });
 }
 
-export const resolve: ResolveHook = async (specifier, context, next) => {
+export const resolve: ResolveHook = (specifier, context, next) => {
   const importer = context.parentURL;
   if (OWN_PACKAGE.test(specifier)) return next(specifier, { ...context, parentURL: import.meta.url });
   if (markOf(specifier) !== null) return { url: specifier, shortCircuit: true };
@@ -67,18 +68,24 @@ export const resolve: ResolveHook = async (specifier, context, next) => {
     const place = placeOfImport(specifier, importer);
     throw fault(`cannot find the file '${specifier}'`, { place, code: "ERR_MODULE_NOT_FOUND" });
   }
-  try {
-    const found = await next(specifier, context);
+  const accept = (found: ResolveFnOutput) => {
     const isSource = found.url.startsWith("file:") && TYPESCRIPT_ENDINGS.includes(extname(found.url));
     return isSource ? modelFile(fileURLToPath(found.url), mark) : found;
-  } catch (error) {
+  };
+  const refuse = (error: unknown) => {
     throw unresolved(specifier, importer, error);
+  };
+  try {
+    const found = next(specifier, context);
+    return "then" in found ? found.then(accept, refuse) : accept(found);
+  } catch (error) {
+    return refuse(error);
   }
 };
 
 /** Every line stays where it was, so stacks need no source map. */
-async function transpile(source: string, path: string): Promise<string> {
-  const { transform } = await import("sucrase");
+function transpile(source: string, path: string): string {
+  const { transform }: typeof import("sucrase") = createRequire(import.meta.url)("sucrase");
   try {
     return transform(source, {
       transforms: ["typescript"],
@@ -92,10 +99,10 @@ async function transpile(source: string, path: string): Promise<string> {
   }
 }
 
-export const load: LoadHook = async (url, context, next) => {
+export const load: LoadHook = (url, context, next) => {
   const path = markOf(url) === null ? "" : fileURLToPath(url);
   if (!SCRIPT_ENDINGS.includes(extname(path))) return next(url, context);
   const text = readFileSync(path, "utf8");
-  const source = TYPESCRIPT_ENDINGS.includes(extname(path)) ? await transpile(text, path) : text;
+  const source = TYPESCRIPT_ENDINGS.includes(extname(path)) ? transpile(text, path) : text;
   return { format: "module", source, shortCircuit: true };
 };
