@@ -11,6 +11,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from functools import partial
 from queue import SimpleQueue
 from typing import NoReturn
 
@@ -31,6 +32,15 @@ def die_with_parent() -> None:
     """Unlike watching the sockets, this also works while native code holds the interpreter's lock."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def leave_stopping_to_server() -> None:
+    """A service manager signals every process at once, and the server still needs its workers to drain."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # Unlike SIG_IGN, a handler does not pass to the programs that the model runs.
+        before = signal.signal(number, lambda *_: None)
+        # multiprocessing ends the children that it forks with SIGTERM.
+        os.register_at_fork(after_in_child=partial(signal.signal, number, before))
 
 
 def print_in_utf8() -> None:

@@ -36,6 +36,7 @@ class Worker:
 
     def __init__(self) -> None:
         process.die_with_parent()
+        process.leave_stopping_to_server()
         process.print_in_utf8()
         self._work = FrameReader(process.adopt_socket(_WORK_DESCRIPTOR))
         self._events = FrameReader(process.adopt_socket(_EVENTS_DESCRIPTOR))

@@ -1,0 +1,102 @@
+import { constants } from "node:http2";
+import { describe, expect, test } from "vitest";
+import { times } from "../support/tensors.js";
+import { DECOUPLED, scripted, usePythonModels } from "./support.js";
+
+const neso = usePythonModels({ Plain: scripted("Plain", DECOUPLED), Async: scripted("Async", DECOUPLED) });
+
+describe.each(["Plain", "Async"])("a decoupled model, %s", (model) => {
+  test("streams responses and errors in order, from a thread that outlives execute", async () => {
+    const script = `
+      import threading
+      def produce(sender):
+          for n in range(200):
+              sender.send(response(n))
+          sender.send(pb.InferenceResponse(error=pb.TritonError("midway")))
+          sender.send(response("last"), FINAL)
+      threading.Thread(target=produce, args=[request.get_response_sender()]).start()`;
+    expect(await neso.stream(model, script).values()).toEqual([...times(200, (n) => n), "midway", "last"]);
+  });
+
+  test("may send nothing but the final flag", async () => {
+    expect(await neso.stream(model, "request.get_response_sender().send(flags=FINAL)").values()).toEqual([]);
+  });
+
+  test.each([
+    [
+      "return reply()",
+      `Python model '${model}_0' is using the decoupled mode and the execute function must return None.`,
+    ],
+    ["1 / 0", "ZeroDivisionError"],
+    ["pass", "dropped a request without a final response"],
+  ])("ends its stream with an error after `%s`", async (mistake, text) => {
+    const stream = neso.stream(model, `request.get_response_sender().send(response(1)); ${mistake}`);
+    expect(await stream.values()).toEqual([1, expect.stringContaining(text)]);
+  });
+
+  test("can produce one response in each execution, by rescheduling", async () => {
+    const script = `
+      self.step = getattr(self, "step", 0) + 1
+      if self.step < 3:
+          request.set_release_flags(pb.TRITONSERVER_REQUEST_RELEASE_RESCHEDULE)
+      request.get_response_sender().send(response(self.step), FINAL if self.step == 3 else 0)`;
+    expect(await neso.stream(model, script).values()).toEqual([1, 2, 3]);
+  });
+});
+
+describe("a reader that stops", () => {
+  const COUNT = 200;
+  /** Marks `name` once its producer waits for credit, and ends with how many it had sent by then. */
+  const producer = (name) => `
+    import sys, threading
+    sender, sent = request.get_response_sender(), []
+    large = pb.InferenceResponse([pb.Tensor("Y", np.zeros((1, 1 << 17), np.float32))])
+    def produce():
+        while len(sent) < ${COUNT} and not sender.is_cancelled():
+            sender.send(large)
+            sent.append(1)
+    thread = threading.Thread(target=produce)
+    thread.start()
+    count = -1
+    while thread.is_alive() and (count != len(sent) or sys._current_frames()[thread.ident].f_code.co_name != "wait"):
+        count = len(sent)
+        thread.join(0.2)
+    count = len(sent)
+    mark("${name} stalled")
+    thread.join()
+    mark("${name} released")
+    sender.send(response(count), FINAL)`;
+
+  test("holds its producer back, and loses nothing", async () => {
+    const stream = neso.stream("Plain", producer("slow"));
+    await neso.marked("slow stalled");
+    const values = await stream.values();
+    expect(values).toHaveLength(COUNT + 1);
+    expect(values.at(-1)).toBeLessThan(COUNT / 4);
+  });
+
+  test("releases its producer by cancelling", async () => {
+    const { stream } = neso.stream("Plain", producer("gone"));
+    await neso.marked("gone stalled");
+    stream.close(constants.NGHTTP2_CANCEL);
+    await neso.marked("gone released");
+  });
+});
+
+test("the executions of a decoupled async model overlap", async () => {
+  const script = `
+    self.arrived = getattr(self, "arrived", 0) + 1
+    while self.arrived < 20:
+        await asyncio.sleep(0.005)
+    request.get_response_sender().send(response(raised(lambda: request.set_release_flags(2))), FINAL)`;
+  const streams = await Promise.all(times(20, () => neso.stream("Async", script).values()));
+  expect(streams.flat()).toContainEqual(expect.stringContaining("too late to reschedule"));
+});
+
+test("a decoupled async model may call itself", async () => {
+  const script = `
+    inner = call("Async", "request.get_response_sender().send(response(8), FINAL)")
+    async for received in await inner.async_exec(decoupled=True):
+        request.get_response_sender().send(received, FINAL)`;
+  expect(await neso.stream("Async", script).values()).toEqual([8]);
+});
