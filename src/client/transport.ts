@@ -59,6 +59,8 @@ function reasonOf(thrown: unknown): string {
 export function createTransport(options: ClientOptions): (path: string, call: Call) => Promise<Reply> {
   const base = parseBase(options.url);
   const commonHeaders = new Headers(options.headers);
+  // Node's fetch offers gzip unasked, and compressing tensors takes longer than sending them.
+  if (!commonHeaders.has("Accept-Encoding")) commonHeaders.set("Accept-Encoding", "identity");
   return async (path, { signal, body, headers: ownHeaders = {} }) => {
     const url = base + path;
     const headers = new Headers(commonHeaders);
