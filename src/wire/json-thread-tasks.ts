@@ -2,6 +2,8 @@
 import type { InferResponse } from "../core/request.js";
 import { createTensor, type Tensor } from "../core/tensor.js";
 import { type Address, viewOf } from "../platform/native.js";
+import { decodeGenerateRequest, type GenerateContext } from "./json/generate-request.js";
+import { encodeGenerateResponse } from "./json/generate-response.js";
 import { decodeInferRequest } from "./json/request.js";
 import { encodeInferResponse } from "./json/response.js";
 
@@ -38,13 +40,27 @@ export function decodeAt(
   return { ...request, inputs };
 }
 
-type PlacedResponse = Omit<InferResponse, "outputs"> & {
+export function decodeGenerateAt(job: Placed & { context: GenerateContext }, transfer: ArrayBuffer[]) {
+  const request = decodeGenerateRequest(viewOf(job.address, job.length), job.context);
+  const inputs = request.inputs.map((input) => ({ ...input, bytes: handOver(input.bytes, transfer) }));
+  return { ...request, inputs };
+}
+
+export type PlacedResponse = Omit<InferResponse, "outputs"> & {
   outputs: (Omit<Tensor, "bytes" | "owner"> & Placed)[];
 };
 
-export function encodeAt(job: { response: PlacedResponse; choice: OutputChoice }, transfer: ArrayBuffer[]) {
-  const outputs = job.response.outputs.map(({ name, datatype, shape, address, length }) =>
+function responseAt(response: PlacedResponse): InferResponse {
+  const outputs = response.outputs.map(({ name, datatype, shape, address, length }) =>
     createTensor(name, datatype, shape, viewOf(address, length)),
   );
-  return handOver(encodeInferResponse({ ...job.response, outputs }, job.choice).header, transfer);
+  return { ...response, outputs };
+}
+
+export function encodeAt(job: { response: PlacedResponse; choice: OutputChoice }, transfer: ArrayBuffer[]) {
+  return handOver(encodeInferResponse(responseAt(job.response), job.choice).header, transfer);
+}
+
+export function encodeGenerateAt(response: PlacedResponse, transfer: ArrayBuffer[]) {
+  return handOver(encodeGenerateResponse(responseAt(response)), transfer);
 }

@@ -7,16 +7,28 @@ import { createTensor, type Tensor } from "../core/tensor.js";
 import { ThreadTask } from "../platform/compute-threads.js";
 import { cpuBudget } from "../platform/cpu-budget.js";
 import { addressOf } from "../platform/native.js";
+import type { GenerateContext, GenerateRequest } from "./json/generate-request.js";
 import type { HttpInferRequest } from "./json/request.js";
 import type { encodeInferResponse } from "./json/response.js";
-import type { decodeAt, encodeAt, JsonContext, OutputChoice } from "./json-thread-tasks.js";
+import type {
+  decodeAt,
+  decodeGenerateAt,
+  encodeAt,
+  encodeGenerateAt,
+  JsonContext,
+  OutputChoice,
+  PlacedResponse,
+} from "./json-thread-tasks.js";
 
 /** Each is about a millisecond's work. */
 export const LARGE_JSON_BYTES = 256 << 10;
 const LARGE_JSON_ELEMENTS = 16_384;
 
-const decodeOnThread = new ThreadTask<typeof decodeAt>("wire/json-thread-tasks.js", "decodeAt");
-const encodeOnThread = new ThreadTask<typeof encodeAt>("wire/json-thread-tasks.js", "encodeAt");
+const TASKS = "wire/json-thread-tasks.js";
+const decodeOnThread = new ThreadTask<typeof decodeAt>(TASKS, "decodeAt");
+const encodeOnThread = new ThreadTask<typeof encodeAt>(TASKS, "encodeAt");
+const decodeGenerateOnThread = new ThreadTask<typeof decodeGenerateAt>(TASKS, "decodeGenerateAt");
+const encodeGenerateOnThread = new ThreadTask<typeof encodeGenerateAt>(TASKS, "encodeGenerateAt");
 
 /** More at once than there are cores would only keep threads from the models. */
 let turns: Semaphore | undefined;
@@ -44,6 +56,20 @@ export async function decodeLargeRequest(
   return { ...decoded, inputs };
 }
 
+/** The caller holds `body` until this settles. */
+export async function decodeLargeGenerateRequest(
+  body: Uint8Array,
+  context: GenerateContext,
+): Promise<GenerateRequest> {
+  const decoded = await inTurn(() =>
+    decodeGenerateOnThread.run({ address: addressOf(body), length: body.length, context }),
+  );
+  const inputs = decoded.inputs.map(({ name, datatype, shape, bytes }) =>
+    createTensor(name, datatype, shape, bytes),
+  );
+  return { ...decoded, inputs };
+}
+
 function isBinary({ name }: Tensor, { outputs, binaryByDefault }: OutputChoice): boolean {
   return outputs.find((output) => output.name === name)?.binary ?? binaryByDefault;
 }
@@ -57,6 +83,23 @@ export function isLargeResponse({ outputs }: InferResponse, choice: OutputChoice
   return elements > LARGE_JSON_ELEMENTS;
 }
 
+function placed(response: InferResponse): PlacedResponse {
+  const outputs = response.outputs.map(({ name, datatype, shape, bytes }) => {
+    return { name, datatype, shape, address: addressOf(bytes), length: bytes.length };
+  });
+  return { ...response, outputs };
+}
+
+/** The tensors are retained while the thread reads them. */
+export async function encodeLargeGenerateResponse(response: InferResponse): Promise<Uint8Array> {
+  retainAll(response.outputs);
+  try {
+    return await inTurn(() => encodeGenerateOnThread.run(placed(response)));
+  } finally {
+    releaseAll(response.outputs);
+  }
+}
+
 /** The tensors are retained while the thread reads them, and for the call to `done`. */
 export async function encodeLargeResponse(
   response: InferResponse,
@@ -64,14 +107,9 @@ export async function encodeLargeResponse(
   done: (encoded: ReturnType<typeof encodeInferResponse>) => void,
 ): Promise<void> {
   const choice = { outputs, binaryByDefault };
-  const placed = response.outputs.map(({ name, datatype, shape, bytes }) => {
-    return { name, datatype, shape, address: addressOf(bytes), length: bytes.length };
-  });
   retainAll(response.outputs);
   try {
-    const header = await inTurn(() =>
-      encodeOnThread.run({ response: { ...response, outputs: placed }, choice }),
-    );
+    const header = await inTurn(() => encodeOnThread.run({ response: placed(response), choice }));
     done({ header, binary: response.outputs.filter((output) => isBinary(output, choice)) });
   } finally {
     releaseAll(response.outputs);

@@ -139,7 +139,8 @@ export class Exchange {
     if (this.hungUp) return;
     const response = this.#response;
     const length = totalLength(parts);
-    this.#writeHead(status, headers, length);
+    headers.push("Content-Length", String(length));
+    this.#writeHead(status, headers);
 
     if (parts.length === 1 && parts[0]!.owner === undefined) {
       response.end(parts[0]!.bytes);
@@ -155,10 +156,27 @@ export class Exchange {
     }
   }
 
-  #writeHead(status: number, headers: HeaderList, length: number): void {
+  /** Begins a reply of unknown length, in place of `reply`. A hang-up is reported until `endStream`. */
+  beginStream(status: number, headers: HeaderList, drained: () => void): void {
+    this.#replied = true;
+    if (this.hungUp) return;
+    this.#response.on("drain", drained);
+    this.#writeHead(status, headers);
+  }
+
+  /** The bytes are kept until they have been sent. False asks the caller to wait for `drained`. */
+  writeStream(bytes: Uint8Array): boolean {
+    return this.hungUp || this.#response.write(bytes);
+  }
+
+  endStream(): void {
+    if (this.#onHangUp) this.#connection.hangUpCallbacks.delete(this.#onHangUp);
+    if (!this.hungUp) this.#response.end();
+  }
+
+  #writeHead(status: number, headers: HeaderList): void {
     const response = this.#response;
     if (this.extraHeaders) headers.push(...this.extraHeaders);
-    headers.push("Content-Length", String(length));
     if (this.#context.closing && this.#place >= this.#connection.requests) response.shouldKeepAlive = false;
     response.sendDate = false;
     response.writeHead(status, headers);

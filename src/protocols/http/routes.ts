@@ -2,6 +2,8 @@ import { configToJson } from "../../config/write.js";
 import type { Engine } from "../../engine/engine.js";
 import { notBuilt } from "../listener.js";
 import type { Exchange } from "./exchange.js";
+import { handleGenerate } from "./generate.js";
+import { EventSink, SingleResponseSink } from "./generate-sinks.js";
 import { type HttpContext, handleInfer } from "./infer.js";
 import { loadModel, repositoryIndex, unloadModel } from "./repository.js";
 import type { Route, Target } from "./router.js";
@@ -32,11 +34,17 @@ async function modelReady(exchange: Exchange, { name, version }: Target, engine:
 
 /** KServe v2, with Triton's extensions. */
 export function inferenceRoutes(context: HttpContext): Route[] {
-  const { engine } = context;
+  const { engine, log } = context;
   const statistics: Route["handle"] = (exchange, { name, version }) =>
     exchange.replyJson({ model_stats: engine.statistics(name, version) });
   return [
     post(`${MODEL}/infer`, (exchange, target) => handleInfer(exchange, target, context)),
+    post(`${MODEL}/generate`, (exchange, target) =>
+      handleGenerate(exchange, target, context, new SingleResponseSink(exchange, target.name, log)),
+    ),
+    post(`${MODEL}/generate_stream`, (exchange, target) =>
+      handleGenerate(exchange, target, context, new EventSink(exchange, log)),
+    ),
     get("/v2/health/live", (exchange) => exchange.reply(200, [], [])),
     get("/v2/health/ready", async (exchange) => exchange.reply((await engine.isReady()) ? 200 : 400, [], [])),
     get("/v2", (exchange) => exchange.replyJson(engine.serverMetadata())),
@@ -51,7 +59,6 @@ export function inferenceRoutes(context: HttpContext): Route[] {
     post("/v2/repository/models/{name}/load", (exchange, { name }) => loadModel(exchange, name, context)),
     post("/v2/repository/models/{name}/unload", (exchange, { name }) => unloadModel(exchange, name, engine)),
     refused("/v2/repository/[^/]+/(index|models/{name}/(load|unload))", "naming a repository"),
-    refused(`${MODEL}/generate(_stream)?`, "the generate extension"),
     refused("/v2/(system|cuda)sharedmemory(/region/{name})?/(status|register|unregister)", "shared memory"),
     refused("/v2(/models/{name})?/trace/setting", "tracing"),
     refused("/v2/logging", "changing log settings while running"),

@@ -111,7 +111,7 @@ function writeStrings(writer: JsonWriter, { name, bytes }: Tensor, modelName: st
     const size = escapedSize(bytes, start, next);
     if (size < 0) {
       throw invalidArgument(
-        `model ${quote(modelName)}, output ${quote(name)}: element ${index} is not valid UTF-8, so it cannot be sent as JSON: ask for binary_data`,
+        `model ${quote(modelName)}, output ${quote(name)}: element ${index} is not valid UTF-8, so it cannot be sent as JSON: ask for binary_data on the infer route`,
       );
     }
     writer.reserve(size + 3);
