@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { findBackend } from "./backends/table.js";
 import { cloneConfig } from "./config/location.js";
 import type { ModelConfig } from "./config/types.js";
@@ -93,6 +94,8 @@ async function shutDown(engine: Engine, listeners: Map<Service, Listener>, secon
 export async function createServer(options: ServerOptions = {}): Promise<Server> {
   const resolved = resolveOptions(options);
   const log = options.log ?? createLog({ info: false });
+  const patience = new AbortController();
+  setMaxListeners(0, patience.signal);
   const engine = new Engine({
     ...resolved,
     sources: [
@@ -101,6 +104,7 @@ export async function createServer(options: ServerOptions = {}): Promise<Server>
     ],
     findBackend: (config) => findBackend(config, resolved.backendDirectory),
     queueBudget: new ByteBudget(resolved.maxQueueBytes),
+    abandoned: patience.signal,
     clock: systemClock,
     log,
   });
@@ -124,13 +128,20 @@ export async function createServer(options: ServerOptions = {}): Promise<Server>
         log,
         receiveBudget: new ByteBudget(resolved.maxQueueBytes),
       });
-      return Object.fromEntries([...(await listening)].map(([service, { address }]) => [service, address]));
+      const listeners = await listening.catch((error: unknown) => {
+        // The port may be free at the next try.
+        listening = undefined;
+        throw error;
+      });
+      return Object.fromEntries([...listeners].map(([service, { address }]) => [service, address]));
     },
     close() {
       closing ??= (async () => {
         log.info("Waiting for in-flight requests to complete.");
         const listeners = await listening?.catch(() => undefined);
-        await shutDown(engine, listeners ?? new Map(), resolved.exitTimeoutSecs);
+        await shutDown(engine, listeners ?? new Map(), resolved.exitTimeoutSecs).finally(() =>
+          patience.abort(),
+        );
       })();
       return closing;
     },

@@ -7,14 +7,16 @@ import { printable } from "../telemetry/logger.js";
 import { checkCommand } from "./check.js";
 import { initCommand } from "./init.js";
 import { serveCommand } from "./serve.js";
+import { expandShortForms } from "./triton-flags.js";
 
 // A log reader that goes away, as `| head` does, must not take the server with it.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
+const serve = serveCommand();
 const program = new Command("neso")
   .description("An inference server for Triton model repositories. With no command, it serves.")
   .version(packageVersion())
-  .addCommand(serveCommand(), { isDefault: true })
+  .addCommand(serve, { isDefault: true })
   .addCommand(checkCommand())
   .addCommand(initCommand());
 
@@ -31,7 +33,7 @@ for (const command of program.commands) {
 }
 
 try {
-  await program.parseAsync();
+  await program.parseAsync(expandShortForms(process.argv, serve));
 } catch (error) {
   process.stderr.write(`error: ${printable(messageOf(error))}\n`);
   process.exitCode = 1;

@@ -47,6 +47,20 @@ export function addTritonFlags(command: Command): Command {
   return command;
 }
 
+/** These have no short forms, so that adding one can never make a working command line ambiguous. */
+const NESOS_OWN = ["--host", "--max-queue-bytes", "--cors-origin"];
+
+/** Triton takes any unambiguous start of a flag's name, and scripts do write `--model-repo`. */
+export function expandShortForms(args: readonly string[], command: Command): string[] {
+  const known = command.options.flatMap(({ long }) => long ?? []);
+  return args.map((arg) => {
+    const name = /^--[a-z][\w-]+/.exec(arg)?.[0];
+    if (name === undefined || known.includes(name)) return arg;
+    const matches = known.filter((flag) => flag.startsWith(name) && !NESOS_OWN.includes(flag));
+    return matches.length === 1 ? matches[0] + arg.slice(name.length) : arg;
+  });
+}
+
 /** Throws for a flag that is refused, and gives the warnings for those that are ignored. */
 export function reviewTritonFlags(command: Command): string[] {
   const valuesOf = (name: string): string[] =>

@@ -1,14 +1,14 @@
 import { Command } from "commander";
 import { describe, expect, test } from "vitest";
 import { addServeFlags, serverOptions } from "../../src/cli/serve-flags.js";
-import { addTritonFlags, reviewTritonFlags } from "../../src/cli/triton-flags.js";
+import { addTritonFlags, expandShortForms, reviewTritonFlags } from "../../src/cli/triton-flags.js";
 import { resolveOptions } from "../../src/options.js";
 import { EXAMPLE, start } from "./support.js";
 
 /** Every flag of tritonserver's but --help, each with its default or another value that asks for little. */
 const TRITON_FLAGS = `id=triton exit-on-error=true exit-timeout-secs=30 strict-readiness=true
-  allow-client-shm=false model-repository=examples/models model-store=examples/models model-control-mode=none
-  repository-poll-secs=15 load-model= model-config-name=custom disable-auto-complete-config
+  allow-client-shm=false model-repository=examples/models model-store=examples/models model-control-mode=explicit
+  repository-poll-secs=15 load-model=digits model-config-name=custom disable-auto-complete-config
   model-load-thread-count=4 model-load-retry-count=0 model-namespacing=false
   allow-http=true http-address=127.0.0.1 http-port=0 reuse-http-port=false http-thread-count=8
   http-max-input-size=67108864 http-header-forward-pattern= http-restricted-api=
@@ -70,7 +70,6 @@ describe("Triton's flags", () => {
   });
 
   test.for([
-    "model-control-mode=poll",
     "model-namespacing=true",
     "reuse-http-port=1",
     "reuse-grpc-port=on",
@@ -133,4 +132,16 @@ describe("values", () => {
       metrics: { host: "web", port: 8002 },
     });
   });
+});
+
+test("an unambiguous start of one of Triton's flags stands for it", () => {
+  const command = addTritonFlags(addServeFlags(new Command()));
+  const expanded = (...args) => expandShortForms(args, command);
+  expect(expanded("--model-repo=a=b", "--log-verb", "1")).toEqual([
+    "--model-repository=a=b",
+    "--log-verbose",
+    "1",
+  ]);
+  const unchanged = ["--model", "--grpc-use-ssl=0", "--cors=a", "--host=a", "model-repo"];
+  expect(expanded(...unchanged)).toEqual(unchanged);
 });

@@ -79,12 +79,13 @@ describe("a failed start exits with 1, and its last line says why", () => {
     [["--model-repository=.", "stray"], "unexpected argument 'stray'"],
     [["--model-repository=.", "--no-such-flag"], "--no-such-flag"],
     [["--model-repository=.", "--exit-on-eror=false"], /--exit-on-eror.*--exit-on-error/],
-    [["--model-repo", "."], "unknown flag '--model-repo'; did you mean '--model-repository'?"],
+    [["--model-repsitory", "."], "unknown flag '--model-repsitory'; did you mean '--model-repository'?"],
     [["--model-repository=.", "--exit-on-error=maybe"], /--exit-on-error.*true or false/],
     [["--model-repository=.", "--http-port=70000"], /--http-port.*0 to 65535/],
     [["--model-repository=.", "--http-port=8123", "--grpc-port=8123"], "http and grpc cannot both listen"],
     [["--model-repository=.", "--model-namespacing=true"], "--model-namespacing is not supported"],
     [["--model-repository=.", "--log-file=absent/log"], /cannot open the log file.*absent\/log/],
+    [["--model-repository=.", "--model-control-mode=poll"], "--model-control-mode=poll is not supported"],
   ])("for the arguments %j", async ([args, why]) => {
     expect(await failure(args)).toMatch(why);
   });

@@ -85,7 +85,7 @@ describe("listen and close", () => {
     expect(await client.infer("m", x())).toEqual(await server.infer("m", x()));
 
     await Promise.all([server.close(), server.close()]);
-    expect(server.isReady()).toBe(false);
+    expect(await server.isReady()).toBe(false);
     await expect(server.infer("m", x())).rejects.toMatchObject({ code: "unavailable" });
     await expect(server.listen()).rejects.toMatchObject({ code: "unavailable" });
   });
@@ -96,6 +96,8 @@ describe("listen and close", () => {
     const server = await serveModel("triple", undefined, { http: { port } });
     await expect(server.listen()).rejects.toThrow("the port is in use");
     expect(await factorOf(server, "m")).toBe(3);
+    await holder.close();
+    expect((await server.listen()).http).toBe(`127.0.0.1:${port}`);
   });
 
   test("closing one server leaves another in the process working", async () => {

@@ -18,7 +18,7 @@ test.for([
   ["a config that does not parse", true, true, BAD_CONFIG],
 ])("with %s and strict readiness %s, ready is %s", async ([, strictReadiness, ready, broken]) => {
   const server = await serveTree({ ...GOOD, ...broken }, { exitOnError: false, strictReadiness });
-  expect(server.isReady()).toBe(ready);
+  expect(await server.isReady()).toBe(ready);
   expect(await factorOf(server, "m")).toBe(2);
   const failed = (await server.repositoryIndex()).filter(({ name }) => name !== "m");
   expect(failed).toMatchObject([
@@ -28,5 +28,5 @@ test.for([
 
 test("an empty repository is ready", async () => {
   const server = await serveTree({});
-  expect([server.isReady(), await server.repositoryIndex()]).toEqual([true, []]);
+  expect([await server.isReady(), await server.repositoryIndex()]).toEqual([true, []]);
 });

@@ -171,3 +171,16 @@ test("a full queue refuses more, recovers, and drains without deep recursion", (
   clock.endTurn();
   expect(batches.length).toBe(MAX_QUEUED_REQUESTS);
 });
+
+test("a rescheduled request goes back to its own instance, behind those that came meanwhile", () => {
+  const { add, clock, ran, finish, batches } = createRig({ instances: 2, max: 1 });
+  const [again] = [add(), add(), add()];
+  again.reschedules = 1;
+  clock.endTurn();
+  finish(0);
+  finish(1);
+  expect(ran()).toEqual([[0], [1], [2]]);
+  finish(2);
+  expect(ran()[3]).toEqual([0]);
+  expect(batches[3].instance).toBe(batches[0].instance);
+});

@@ -79,7 +79,11 @@ export function createRig({ instances = 1, max = 8, preferred = [max], delay = 0
       arrival: clock.time,
       events,
       started: (now) => events.push(`started at ${now}`),
-      executed: () => events.push("executed"),
+      executed() {
+        events.push("executed");
+        return job.reschedules-- > 0;
+      },
+      reschedules: 0,
     };
     batcher.enqueue(job);
     return job;
