@@ -77,10 +77,14 @@ export interface LoadContext {
   /** `--backend-config` values: those for all backends, overlaid with those for this one. */
   readonly settings: Readonly<Record<string, string>>;
   readonly host: ModelHost;
+  /** Aborts when the server will wait for its models no longer. Any process that the model has must go. */
+  readonly abandoned: AbortSignal;
   readonly log: Log;
 }
 
 export interface Backend {
+  /** Another backend, whose `--backend-config` values apply wherever this one's own are silent. */
+  readonly basedOn?: string;
   open(context: LoadContext): Promise<BackendModel>;
 }
 

@@ -13,9 +13,23 @@ export class Semaphore {
     try {
       return await job();
     } finally {
-      const next = this.#waiting.shift();
-      if (next) next();
-      else this.#free++;
+      this.#release();
     }
+  }
+
+  /** Lets one more job run while a running one waits for `others`, which may themselves need a permit. */
+  async lend<T>(others: Promise<T>): Promise<T> {
+    this.#release();
+    try {
+      return await others;
+    } finally {
+      this.#free--;
+    }
+  }
+
+  #release(): void {
+    const next = this.#free < 0 ? undefined : this.#waiting.shift();
+    if (next) next();
+    else this.#free++;
   }
 }

@@ -76,7 +76,7 @@ export class Engine {
       log,
     });
     this.repository = new Repository(options.sources, this.#reconciler, log);
-    this.control = new ModelControl(this.repository, options.controlMode);
+    this.control = new ModelControl(this.repository, this.#reconciler, options.controlMode);
     this.#calls = new ModelCalls(this.#reconciler);
     this.#machine = metrics.cpu ? new MachineMetrics(metrics.intervalMs, clock.now()) : undefined;
   }

@@ -24,6 +24,7 @@ export interface LoadEnvironment {
   readonly autoComplete: boolean;
   readonly metrics: MetricsSettings;
   readonly queueBudget: ByteBudget;
+  readonly abandoned: AbortSignal;
   readonly clock: Clock;
   readonly log: Log;
 }
@@ -50,8 +51,13 @@ export async function loadModel(
   const config = cloneConfig(spec.config);
   refuseUnsupported(config);
 
-  const settings = { ...backendSettings[""], ...backendSettings[config.backend] };
-  const backend = await (await environment.findBackend(config)).open({
+  const found = await environment.findBackend(config);
+  const settings = {
+    ...backendSettings[""],
+    ...backendSettings[found.basedOn ?? ""],
+    ...backendSettings[config.backend],
+  };
+  const backend = await found.open({
     config,
     version,
     modelDirectory: spec.directory,
@@ -62,6 +68,7 @@ export async function loadModel(
       spec.defaultMaxBatchSize,
     settings,
     host,
+    abandoned: environment.abandoned,
     log,
   });
   try {

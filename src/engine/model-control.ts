@@ -1,5 +1,6 @@
 import { invalidArgument, NesoError, quote } from "../core/error.js";
 import type { LoadOverride } from "../core/host.js";
+import type { Reconciler } from "../repository/reconciler.js";
 import type { Repository } from "../repository/repository.js";
 import type { ServedModel } from "./served-model.js";
 
@@ -21,12 +22,14 @@ function checkName(name: string): void {
 /** Loading and unloading on request. */
 export class ModelControl {
   readonly #repository: Repository<ServedModel>;
+  readonly #reconciler: Reconciler<ServedModel>;
   readonly #mode: ControlMode;
   /** For each model that is loading, the model whose turn it is waiting for. */
   readonly #waitsFor = new Map<Asker, string>();
   #stopped = false;
 
-  constructor(repository: Repository<ServedModel>, mode: ControlMode) {
+  constructor(repository: Repository<ServedModel>, reconciler: Reconciler<ServedModel>, mode: ControlMode) {
+    this.#reconciler = reconciler;
     this.#repository = repository;
     this.#mode = mode;
   }
@@ -37,7 +40,7 @@ export class ModelControl {
 
   /** Resolves once the model serves. */
   load(name: string, override: LoadOverride, asker?: Asker): Promise<void> {
-    return this.#change(name, asker, () => this.#repository.load(name, override, asker?.isLoading ?? false));
+    return this.#change(name, asker, () => this.#repository.load(name, override));
   }
 
   /** Resolves once the model refuses new requests, which is before it has answered those that it holds. */
@@ -65,7 +68,7 @@ export class ModelControl {
     // Each instance of the model may be asking, so each wait has a key of its own.
     const wait = { ...asker };
     this.#waitsFor.set(wait, name);
-    await change().finally(() => this.#waitsFor.delete(wait));
+    await this.#reconciler.awaitFromLoad(change()).finally(() => this.#waitsFor.delete(wait));
   }
 
   #leadsTo(from: string, to: string): boolean {

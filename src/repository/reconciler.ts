@@ -49,6 +49,13 @@ function setStatus(entry: Entry<unknown>, version: number, state: VersionState, 
   entry.statuses.set(version, { version, state, reason });
 }
 
+/** A version that once failed, and is no longer wanted, must not keep the server unready. */
+function forgetFailures(entry: Entry<unknown>): void {
+  for (const { version, state } of entry.statuses.values()) {
+    if (state === "UNAVAILABLE") setStatus(entry, version, state, UNLOADED);
+  }
+}
+
 export interface ReconcilerOptions<Model> {
   readonly load: (spec: ModelSpec, version: VersionSpec) => Promise<Model>;
   readonly concurrentLoads: number;
@@ -105,17 +112,13 @@ export class Reconciler<Model extends Servable> {
   /**
    * Makes the model match what `plan` gives when its turn comes: a spec, nothing, or "keep". New versions
    * load beside the old and replace them at once, which is when this resolves. If any fails, all are
-   * dropped, the old ones keep serving, and it rejects. An `urgent` load does not count against the limit,
-   * because a load that does is waiting for it.
+   * dropped, the old ones keep serving, and it rejects.
    */
-  reconcile(
-    name: string,
-    plan: () => Promise<ModelSpec | undefined | "keep">,
-    urgent = false,
-  ): Promise<void> {
+  reconcile(name: string, plan: () => Promise<ModelSpec | undefined | "keep">): Promise<void> {
     const change = (this.#turns.get(name) ?? Promise.resolve()).then(async () => {
       const spec = await plan();
-      if (spec !== "keep") await this.#change(name, spec, urgent);
+      if (spec === "keep") forgetFailures(this.#entries.get(name)!);
+      else await this.#change(name, spec);
     });
     const turn: Promise<unknown> = change
       .catch(() => {})
@@ -124,28 +127,30 @@ export class Reconciler<Model extends Servable> {
     return change;
   }
 
+  /** For a load that waits for another change: meanwhile it does not count against the limit on loads. */
+  awaitFromLoad(change: Promise<void>): Promise<void> {
+    return this.#loads.lend(change);
+  }
+
   /** Resolves when no change is under way, and every replaced version has answered its requests and gone. */
   async settled(): Promise<void> {
     while (this.#turns.size + this.#draining.size > 0)
       await Promise.all([...this.#turns.values(), ...this.#draining]);
   }
 
-  async #change(name: string, spec: ModelSpec | undefined, urgent: boolean): Promise<void> {
+  async #change(name: string, spec: ModelSpec | undefined): Promise<void> {
     const entry: Entry<Model> = this.#entries.get(name) ?? {
       serving: [],
       spec: undefined,
       statuses: new Map(),
     };
     if (spec) this.#entries.set(name, entry);
-    const loaded = spec ? await this.#loadAll(spec, entry, urgent) : [];
+    const loaded = spec ? await this.#loadAll(spec, entry) : [];
     const replaced = { models: entry.serving, spec: entry.spec };
     entry.serving = loaded;
     entry.spec = spec;
-    // A version that once failed, and is no longer wanted, must not keep the server unready.
-    for (const { version, state } of entry.statuses.values()) {
-      if (state === "READY" || state === "UNLOADING") setStatus(entry, version, "UNLOADING");
-      else setStatus(entry, version, "UNAVAILABLE", UNLOADED);
-    }
+    forgetFailures(entry);
+    for (const { version } of replaced.models) setStatus(entry, version, "UNLOADING");
     for (const { version } of loaded) setStatus(entry, version, "READY");
     if (spec) this.#options.log.info(`successfully loaded '${name}'`);
 
@@ -171,7 +176,7 @@ export class Reconciler<Model extends Servable> {
     });
   }
 
-  async #loadAll(spec: ModelSpec, entry: Entry<Model>, urgent: boolean): Promise<Model[]> {
+  async #loadAll(spec: ModelSpec, entry: Entry<Model>): Promise<Model[]> {
     const { name } = spec;
     const setUnlessServing = (version: number, state: VersionState, reason: string) => {
       if (entry.statuses.get(version)?.state !== "READY") setStatus(entry, version, state, reason);
@@ -182,8 +187,7 @@ export class Reconciler<Model extends Servable> {
       spec.versions.map(async (wanted) => {
         setUnlessServing(wanted.version, "LOADING", "");
         try {
-          const load = () => this.#loadWithRetries(spec, wanted);
-          loaded.push(await (urgent ? load() : this.#loads.run(load)));
+          loaded.push(await this.#loads.run(() => this.#loadWithRetries(spec, wanted)));
         } catch (thrown) {
           const reason = reasonOf(toNesoError(thrown));
           failures.set(wanted.version, reason);

@@ -50,12 +50,8 @@ export class Repository<Model extends Servable> {
   }
 
   /** Loading a model that has not changed does nothing, so a config that was sent earlier stays. */
-  load(name: string, override: LoadOverride, urgent: boolean): Promise<void> {
-    return this.#reconciler.reconcile(
-      name,
-      async () => this.#plan(name, await this.#scan(), override),
-      urgent,
-    );
+  load(name: string, override: LoadOverride): Promise<void> {
+    return this.#reconciler.reconcile(name, async () => this.#plan(name, await this.#scan(), override));
   }
 
   unload(name: string): Promise<void> {

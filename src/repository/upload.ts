@@ -1,10 +1,10 @@
 // A model whose files came with its load call. They are kept in a temporary folder, never in a repository.
-import { mkdir, rm, writeFile } from "node:fs/promises";
+import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { ModelConfig } from "../config/types.js";
 import { invalidArgument, quote } from "../core/error.js";
 import type { Log } from "../core/log.js";
-import { makeTemporaryFolder } from "../workers/launcher.js";
+import { makeTemporaryFolder, removeTemporaryFolder } from "../workers/launcher.js";
 import { FolderSource } from "./folder-source.js";
 import type { ModelSpec } from "./source.js";
 
@@ -22,7 +22,7 @@ export async function describeUpload(
     }
   }
   const folder = await makeTemporaryFolder("upload");
-  const dispose = () => rm(folder, { recursive: true, force: true });
+  const dispose = () => removeTemporaryFolder(folder);
   try {
     for (const [path, bytes] of files) {
       const destination = join(folder, name, path);

@@ -7,6 +7,10 @@ import { allocate } from "../platform/buffer-pool.js";
 import { noteDiscarded } from "../platform/garbage.js";
 import { FRAME_ALIGNMENT, FRAME_PREFIX, MAX_FRAME_BYTES, type WireTensor } from "./protocol.js";
 
+/** Any four characters of stray text read as a length above this. */
+const MAX_HEADER_BYTES = 2 ** 29 - 32;
+const HEADER_OPENING = "[".charCodeAt(0);
+
 function padded(length: number): number {
   return Math.ceil(length / FRAME_ALIGNMENT) * FRAME_ALIGNMENT;
 }
@@ -92,11 +96,21 @@ export class FrameDecoder<Message> {
       const headerLength = this.#prefix.readUInt32LE(0);
       const length = headerLength + this.#prefix.readUInt32LE(4);
       if (length > MAX_FRAME_BYTES) throw new Error(`a frame of ${length} bytes is over the limit of 2 GiB`);
+      // Stray bytes must be refused now: waiting for as many more as they promise could be for ever.
+      const opensWrongly = this.#bodyBytes === 0 && at < chunk.length && chunk[at] !== HEADER_OPENING;
+      if (
+        headerLength === 0 ||
+        headerLength % FRAME_ALIGNMENT !== 0 ||
+        headerLength > MAX_HEADER_BYTES ||
+        opensWrongly
+      ) {
+        throw new Error("it sent bytes that are not a frame");
+      }
       const piece = chunk.subarray(at, at + length - this.#bodyBytes);
       at += piece.length;
 
       let body: OwnedBytes = { bytes: piece, owner: undefined };
-      if (this.#body !== undefined || piece.length < length) {
+      if (this.#body !== undefined || piece.length < length || piece.byteOffset % FRAME_ALIGNMENT !== 0) {
         body = this.#body ??= allocate(length);
         body.bytes.set(piece, this.#bodyBytes);
         noteDiscarded(piece.length);

@@ -3,6 +3,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { rmSync } from "node:fs";
 import type { Socket } from "node:net";
+import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import type { LauncherNews, LauncherOrder, OutputStream } from "./launcher.js";
 
@@ -11,7 +12,7 @@ const LONGEST_LINE = 16_384;
 const OUTPUT_GRACE_MS = 200;
 
 const children = new Map<number, ChildProcess>();
-const temporaryFolders = new Set<string>();
+let temporaryFolders: string[] = [];
 
 function tell(news: LauncherNews, socket?: Socket, sent: () => void = () => {}): void {
   if (process.connected) process.send!(news, socket, {}, sent);
@@ -78,11 +79,9 @@ process.on("message", (order: LauncherOrder) => {
     } catch (error) {
       tell({ type: "failed", id: order.id, code: (error as NodeJS.ErrnoException).code ?? String(error) });
     }
-  } else if (order.type === "kill") {
+  } else {
     const child = children.get(order.id);
     if (child) killGroup(child);
-  } else {
-    temporaryFolders.add(order.path);
   }
 });
 
@@ -92,7 +91,12 @@ function cleanUp(): void {
   process.exit(0);
 }
 
-process.on("disconnect", cleanUp);
-if (!process.connected) cleanUp();
+// Standard input closes with the server. "disconnect" would never come while a socket was being passed.
+createInterface(process.stdin)
+  .on("line", (line) => {
+    // The server may have died in the middle of one.
+    if (line.endsWith('"]') || line === "[]") temporaryFolders = JSON.parse(line);
+  })
+  .on("close", cleanUp);
 // A service manager signals every process at once, and the server still needs its workers to drain.
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => {});

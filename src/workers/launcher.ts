@@ -1,7 +1,7 @@
 // The server's side of launcher-main.ts, which is started when the first child is needed.
 import { type ChildProcess, fork } from "node:child_process";
-import { mkdtemp } from "node:fs/promises";
-import type { Socket } from "node:net";
+import { mkdtemp, rm } from "node:fs/promises";
+import { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { NesoError } from "../core/error.js";
@@ -18,9 +18,7 @@ export interface Command {
 }
 
 export type LauncherOrder =
-  | ({ type: "spawn"; id: number; sockets: number } & Omit<Command, "onOutput">)
-  | { type: "kill"; id: number }
-  | { type: "removeAtExit"; path: string };
+  ({ type: "spawn"; id: number; sockets: number } & Omit<Command, "onOutput">) | { type: "kill"; id: number };
 
 export type LauncherNews = { id: number } & (
   | { type: "socket" }
@@ -48,7 +46,7 @@ const SPAWN_FAULTS: Record<string, string> = {
 };
 
 const listeners = new Map<number, (news: LauncherNews | undefined, socket?: Socket) => void>();
-const temporaryFolders: string[] = [];
+const temporaryFolders = new Set<string>();
 let launcher: ChildProcess | undefined;
 let lastId = 0;
 
@@ -60,12 +58,12 @@ function updateRef(): void {
   }
 }
 
-function order(message: LauncherOrder): void {
+function ensureLauncher(): ChildProcess {
   if (launcher === undefined) {
     const started = fork(compiledModuleUrl("workers/launcher-main.js"), [], {
       // Outside the terminal's process group, so that Ctrl-C reaches only the server.
       detached: true,
-      stdio: ["ignore", "ignore", "ignore", "ipc"],
+      stdio: ["pipe", "ignore", "ignore", "ipc"],
       execArgv: ["--max-semi-space-size=1", "--v8-pool-size=1"],
       env: { ...process.env, NODE_OPTIONS: "" },
     });
@@ -74,13 +72,26 @@ function order(message: LauncherOrder): void {
       launcher = undefined;
       started.kill("SIGKILL");
       for (const listener of [...listeners.values()]) listener(undefined);
+      // One that failed by itself would only fail again.
+      if (started.signalCode !== null && temporaryFolders.size > 0) ensureLauncher();
     };
     started.on("error", lost).on("exit", lost);
+    (started.stdin as Socket | undefined)?.on("error", () => {}).unref();
     started.on("message", (news: LauncherNews, socket: Socket) => listeners.get(news.id)?.(news, socket));
     launcher = started;
-    for (const path of temporaryFolders) order({ type: "removeAtExit", path });
+    updateRef();
+    shareTemporaryFolders();
   }
-  launcher.send?.(message);
+  return launcher;
+}
+
+/** By standard input, since Node drops the messages of a parent that died before its child could listen. */
+function shareTemporaryFolders(): void {
+  launcher?.stdin?.write(`${JSON.stringify([...temporaryFolders])}\n`);
+}
+
+function order(message: LauncherOrder): void {
+  ensureLauncher().send?.(message);
   updateRef();
 }
 
@@ -100,8 +111,8 @@ export function launch({ onOutput, ...command }: Command, socketCount: number): 
     const exited = new Promise<Exit>((exit) => {
       listeners.set(id, (news, socket) => {
         if (news?.type === "socket") {
-          // A broken socket also closes, which is where it is dealt with.
-          sockets.push(socket!.on("error", () => {}));
+          // A child that ends at once leaves no socket to pass. A broken one closes, and is dealt with then.
+          sockets.push((socket ?? new Socket().destroy()).on("error", () => {}));
         } else if (news?.type === "output") {
           for (const line of news.lines) onOutput(news.stream, line);
         } else if (news?.type === "started") {
@@ -120,16 +131,23 @@ export function launch({ onOutput, ...command }: Command, socketCount: number): 
         }
       });
     });
-    order({ type: "spawn", id, sockets: socketCount, ...command });
+    order({ type: "spawn", id, sockets: socketCount, env: process.env, ...command });
   });
 }
 
 /** A private folder that does not outlast the server, even one that is killed. */
 export async function makeTemporaryFolder(purpose: string): Promise<string> {
   const path = await mkdtemp(join(tmpdir(), `neso-${purpose}-`));
-  order({ type: "removeAtExit", path });
-  temporaryFolders.push(path);
+  temporaryFolders.add(path);
+  ensureLauncher();
+  shareTemporaryFolders();
   return path;
+}
+
+export async function removeTemporaryFolder(path: string): Promise<void> {
+  await rm(path, { recursive: true, force: true });
+  temporaryFolders.delete(path);
+  shareTemporaryFolders();
 }
 
 export function describeExit({ status, signal }: Exit): string {

@@ -75,8 +75,9 @@ test("a new version replaces the old with no gap, and the old waits for its requ
   expect(latest()).toBe(fresh);
   expect(states()).toEqual(["1 UNLOADING", "2 READY"]);
   expect(() => reconciler.resolve("m", 1)).toThrow("version 1 is not at ready state");
-  release();
   await done;
+  release();
+  await reconciler.settled();
   expect([old.unloads, fresh.unloads]).toEqual([1, 0]);
   expect(states()).toEqual(["1 UNAVAILABLE unloaded", "2 READY"]);
   expect(logged.info).toContain("successfully unloaded 'm' version 1");

@@ -32,5 +32,7 @@ function crash(what: string, thrown: unknown): void {
   exitWhenWritten(1);
 }
 
+// A service manager signals every process at once, and the server still needs its workers to drain.
+for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => {});
 process.on("uncaughtException", (thrown) => crash("uncaught exception", thrown));
 process.on("unhandledRejection", (thrown) => crash("unhandled rejection", thrown));

@@ -44,5 +44,5 @@ export const pythonBackend: Backend = {
 
 /** A backend that is itself a Python model, and serves every model that names it. */
 export function pythonBasedBackend(modelFile: string): Backend {
-  return { open: (context) => open(context, modelFile) };
+  return { basedOn: "python", open: (context) => open(context, modelFile) };
 }

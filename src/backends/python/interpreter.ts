@@ -17,6 +17,10 @@ export interface Interpreter {
 
 const ENVIRONMENT_PARAMETER = "EXECUTION_ENV_PATH";
 
+/** Activation scripts read `$0` to see whether they are being sourced, and take any arguments as their own. */
+// biome-ignore lint/suspicious/noTemplateCurlyInString: this is bash
+const ACTIVATE_AND_RUN = 'neso=("$@"); set --; source "${neso[0]}" && exec "${neso[@]:1}"';
+
 function prepend(variable: string, folder: string): NodeJS.ProcessEnv {
   return { [variable]: [folder, process.env[variable]].filter(Boolean).join(delimiter) };
 }
@@ -34,9 +38,7 @@ function activated(folder: string, source: string): Interpreter {
   const { command, env } = inEnvironment(folder, source);
   const activate = join(folder, "bin", "activate");
   return {
-    command: existsSync(activate)
-      ? ["bash", "-c", 'source "$0" && exec "$@"', activate, ...command]
-      : command,
+    command: existsSync(activate) ? ["bash", "-c", ACTIVATE_AND_RUN, "bash", activate, ...command] : command,
     env: { ...env, ...prepend("LD_LIBRARY_PATH", join(folder, "lib")) },
   };
 }

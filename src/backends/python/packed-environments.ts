@@ -1,7 +1,7 @@
 // conda-pack archives, each unpacked once however many models use it.
-import { rm, stat } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { invalidArgument } from "../../core/error.js";
-import { describeExit, launch, makeTemporaryFolder } from "../../workers/launcher.js";
+import { describeExit, launch, makeTemporaryFolder, removeTemporaryFolder } from "../../workers/launcher.js";
 
 export interface UnpackedEnvironment {
   readonly folder: string;
@@ -22,7 +22,7 @@ async function unpack(archive: string): Promise<string> {
     if (exit.status !== 0)
       throw invalidArgument(`cannot unpack ${archive}: ${complaint || describeExit(exit)}`);
   } catch (error) {
-    await rm(folder, { recursive: true, force: true });
+    await removeTemporaryFolder(folder);
     throw error;
   }
   return folder;
@@ -43,7 +43,7 @@ export async function usePackedEnvironment(archive: string): Promise<UnpackedEnv
     async release() {
       if (--shared.users > 0) return;
       unpacked.delete(key);
-      await rm(folder, { recursive: true, force: true });
+      await removeTemporaryFolder(folder);
     },
   };
 }

@@ -166,14 +166,16 @@ export class Executions {
   #answer(key: number, [last, listed, parametersText, wireError]: WireResponse, payload: OwnedBytes): void {
     const held = this.#held.get(key);
     if (held === undefined) throw new Error(`request ${key} was answered after its end`);
+    // Whatever a malformed answer makes throw comes first, while the request can still be failed.
     const outputs = listed === null ? undefined : readTensors(listed, payload);
+    const reported = wireError ? fromWireError(wireError) : undefined;
     if (last) this.#held.delete(key);
     const { decoupled, checkOutputs } = this.#settings;
     const final = last || !decoupled;
     const task = final ? held.take() : held.task;
     if (task === undefined) return;
 
-    let error = wireError ? fromWireError(wireError) : outputs && checkOutputs(outputs, task.rows);
+    let error = reported ?? (outputs && checkOutputs(outputs, task.rows));
     let parameters: ReturnType<typeof parametersFromText>;
     try {
       parameters = parametersFromText(parametersText, this.#modelName);

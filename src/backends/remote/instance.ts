@@ -6,6 +6,10 @@ import type { RemoteWorker } from "./worker.js";
 
 const FIRST_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = 30_000;
+/** Requests wait for a worker that was able to start, so a run of them that crash it must not hold up the rest. */
+const LONGEST_BACKOFF_AFTER_CRASH_MS = 2000;
+/** A restart counts as hung after this many times as long as the first start, plus the stub timeout. */
+const RESTART_SLOWNESS = 4;
 /** A worker that lasted this long, or served a batch, did not die of starting. */
 const PROVEN_UPTIME_MS = 10_000;
 
@@ -15,6 +19,8 @@ const NONE: readonly Task[] = [];
 export interface Supervision {
   readonly name: string;
   readonly log: Log;
+  readonly abandoned: AbortSignal;
+  readonly stubTimeoutMs: number;
   createWorker(): RemoteWorker;
   /** Brings a new worker to where it can serve. */
   prepare(worker: RemoteWorker): Promise<void>;
@@ -31,6 +37,7 @@ export class RemoteInstance implements Instance {
   #serving = false;
   #closed = false;
   #backoffMs = 0;
+  #restartLimitMs = 0;
   #restartTimer: NodeJS.Timeout | undefined;
 
   /** `worker` has not yet been initialized. */
@@ -45,10 +52,17 @@ export class RemoteInstance implements Instance {
 
   /** Requests wait for a restart. Once none can be hoped for, they are taken in order to be refused. */
   get available(): boolean {
-    return this.#serving || this.#supervision.allDown();
+    return this.#serving || this.#supervision.abandoned.aborted || this.#supervision.allDown();
   }
 
-  async start(): Promise<void> {
+  /** `loadBegan` is a time of `performance.now()`. */
+  async start(loadBegan: number): Promise<void> {
+    await this.#bringUp();
+    const tookMs = Math.ceil(performance.now() - loadBegan);
+    this.#restartLimitMs = RESTART_SLOWNESS * tookMs + this.#supervision.stubTimeoutMs;
+  }
+
+  async #bringUp(): Promise<void> {
     const worker = this.#worker;
     try {
       await this.#supervision.prepare(worker);
@@ -56,35 +70,45 @@ export class RemoteInstance implements Instance {
       await worker.kill("failed to start");
       throw error;
     }
-    const since = Date.now();
+    const since = performance.now();
     this.#serving = true;
     this.restartFailure = undefined;
     worker.onLost = (error) => {
       this.#serving = false;
-      if (worker.executions!.proven || Date.now() - since > PROVEN_UPTIME_MS) this.#backoffMs = 0;
+      if (worker.executions!.proven || performance.now() - since > PROVEN_UPTIME_MS) this.#backoffMs = 0;
+      this.#backoffMs = Math.min(this.#backoffMs, LONGEST_BACKOFF_AFTER_CRASH_MS);
       this.#restartAfter(error.message);
     };
   }
 
   #restartAfter(cause: string): void {
-    if (this.#closed) return;
-    const { log, name, availabilityChanged } = this.#supervision;
+    const { log, abandoned } = this.#supervision;
+    if (this.#closed || abandoned.aborted) return;
     log.error(`${cause}; restarting it${this.#backoffMs > 0 ? ` in ${this.#backoffMs} ms` : ""}`);
-    this.#restartTimer = setTimeout(async () => {
-      // What the old one held, such as a device's memory, must be free first.
-      await this.#worker.gone;
-      if (this.#closed) return;
-      this.#worker = this.#supervision.createWorker();
-      try {
-        await this.start();
-        log.info(`restarted instance '${name}'`);
-      } catch (error) {
-        this.restartFailure = messageOf(error);
-        this.#restartAfter(`instance '${name}' failed to start: ${this.restartFailure}`);
-      }
-      availabilityChanged();
-    }, this.#backoffMs);
+    this.#restartTimer = setTimeout(() => void this.#restart(), this.#backoffMs);
     this.#backoffMs = Math.min(Math.max(2 * this.#backoffMs, FIRST_BACKOFF_MS), LONGEST_BACKOFF_MS);
+  }
+
+  async #restart(): Promise<void> {
+    const { log, name, createWorker, availabilityChanged } = this.#supervision;
+    // What the old one held, such as a device's memory, must be free first.
+    await this.#worker.gone;
+    if (this.#closed) return;
+    this.#worker = createWorker();
+    const hung = setTimeout(() => {
+      void this.#worker.kill(`was still starting after ${Math.round(this.#restartLimitMs / 1000)} s`);
+      // It may only have been slow.
+      this.#restartLimitMs *= 2;
+    }, this.#restartLimitMs);
+    try {
+      await this.#bringUp();
+      log.info(`restarted instance '${name}'`);
+    } catch (error) {
+      this.restartFailure = messageOf(error);
+      this.#restartAfter(`instance '${name}' failed to start: ${this.restartFailure}`);
+    }
+    clearTimeout(hung);
+    availabilityChanged();
   }
 
   execute(tasks: readonly Task[], finished: (times: ComputeTimes) => void): void {
@@ -95,7 +119,7 @@ export class RemoteInstance implements Instance {
     const refused = !this.#serving ? tasks : tasks.some(isOrphan) ? tasks.filter(isOrphan) : NONE;
     const why = this.#serving
       ? "was restarted while it held this request"
-      : `cannot restart: ${this.restartFailure}`;
+      : `cannot restart: ${this.restartFailure ?? "the server is stopping"}`;
 
     if (refused.length < tasks.length) worker.executions!.start(tasks, finished, refused);
     else finished(NO_TIME);
@@ -106,9 +130,11 @@ export class RemoteInstance implements Instance {
     return this.#worker.probe();
   }
 
-  async close(finalizeTimeoutMs: number): Promise<void> {
+  async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#restartTimer);
-    await (this.#serving ? this.#worker.finalize(finalizeTimeoutMs) : this.#worker.kill("was unloaded"));
+    await (this.#serving
+      ? this.#worker.finalize(this.#supervision.stubTimeoutMs)
+      : this.#worker.kill("was unloaded"));
   }
 }

@@ -7,7 +7,7 @@ import type { Connect } from "../../workers/connection.js";
 import type { ImportOptions, ImportResult, InitializeOptions } from "../../workers/protocol.js";
 import type { BackendModel, Instance, LoadContext } from "../contract.js";
 import { RemoteInstance } from "./instance.js";
-import { type ServingSettings, servingSettings } from "./settings.js";
+import { servingSettings } from "./settings.js";
 import { RemoteWorker } from "./worker.js";
 
 export interface RemoteLanguage {
@@ -42,7 +42,7 @@ class RemoteModel implements BackendModel {
   readonly #instances: RemoteInstance[] = [];
   readonly #active: RemoteInstance[] = [];
   #imported!: ImportResult;
-  #settings: ServingSettings | undefined;
+  readonly #openedAt = performance.now();
   /** The worker that first imported the model. It goes on to serve if it may, which saves an import. */
   #first: { name: string; worker: RemoteWorker } | undefined;
 
@@ -52,8 +52,8 @@ class RemoteModel implements BackendModel {
   }
 
   #createWorker(name: string): RemoteWorker {
-    const { config, host, log } = this.#context;
-    return new RemoteWorker(name, { modelName: config.name, host, log });
+    const { config, host, abandoned, log } = this.#context;
+    return new RemoteWorker(name, { modelName: config.name, host, abandoned, log });
   }
 
   #importOptions(configToComplete: string | null): ImportOptions {
@@ -79,9 +79,8 @@ class RemoteModel implements BackendModel {
   }
 
   async start(availabilityChanged: () => void): Promise<Instance[]> {
-    const { config, version, log } = this.#context;
+    const { config, version, abandoned, log } = this.#context;
     const settings = servingSettings(config, this.#context.settings);
-    this.#settings = settings;
     const shared = { config: configToJson(config), modelVersion: String(version) };
     const all = identities(config);
     if (this.#first?.name !== all[0]!.instanceName) await this.#dismissFirst();
@@ -94,6 +93,8 @@ class RemoteModel implements BackendModel {
       const instance = new RemoteInstance((this.#instances.length === 0 && opened) || createWorker(), {
         name,
         log,
+        abandoned,
+        stubTimeoutMs: settings.stubTimeoutMs,
         createWorker,
         availabilityChanged,
         allDown: () => this.#active.every((other) => other.restartFailure !== undefined),
@@ -107,7 +108,9 @@ class RemoteModel implements BackendModel {
       this.#instances.push(instance);
       if (!passive) this.#active.push(instance);
     }
-    const started = await Promise.allSettled(this.#instances.map((instance) => instance.start()));
+    const started = await Promise.allSettled(
+      this.#instances.map((instance) => instance.start(this.#openedAt)),
+    );
     const failed = started.find((outcome) => outcome.status === "rejected");
     if (failed) throw failed.reason;
     // An instance is listed once for each execution that it can hold, in rounds, so that work spreads out.
@@ -122,7 +125,7 @@ class RemoteModel implements BackendModel {
 
   async close(): Promise<void> {
     await this.#dismissFirst();
-    await Promise.all(this.#instances.map((instance) => instance.close(this.#settings!.finalizeTimeoutMs)));
+    await Promise.all(this.#instances.map((instance) => instance.close()));
   }
 }
 

@@ -12,6 +12,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export interface WorkerEnvironment {
   readonly modelName: string;
   readonly host: ModelHost;
+  readonly abandoned: AbortSignal;
   readonly log: Log;
 }
 
@@ -20,7 +21,8 @@ export interface ServingSettings {
   readonly decoupled: boolean;
   readonly concurrentExecutions: number;
   readonly executionTimeoutMs: number | undefined;
-  readonly finalizeTimeoutMs: number;
+  /** How long a worker may take to finalize, and the least that it may take to restart. */
+  readonly stubTimeoutMs: number;
   readonly checkOutputs: OutputCheck;
 }
 
@@ -34,7 +36,7 @@ export function servingSettings(config: ModelConfig, settings: LoadContext["sett
     decoupled: config.model_transaction_policy?.decoupled ?? false,
     concurrentExecutions: parameters.integer("max_concurrent_executions", 1, 4096) ?? 1,
     executionTimeoutMs: parameters.integer("execution_timeout_ms", 0, LONGEST_TIMER_MS) || undefined,
-    finalizeTimeoutMs:
+    stubTimeoutMs:
       1000 * (backendSetting(settings, "stub-timeout-seconds", seconds, "from 1 to 86400") ?? 30),
     checkOutputs: createOutputCheck(config, strict ?? true),
   };

@@ -56,14 +56,15 @@ export class RemoteWorker implements Link {
     });
   }
 
-  get isLost(): boolean {
-    return this.#lost !== undefined;
-  }
-
   /** Starts the worker, and has it import the model. */
   async open(connect: Connect, options: ImportOptions): Promise<ImportResult> {
     const decoder = new FrameDecoder<Report>((report, payload) => this.#receive(report, payload));
+    const { abandoned } = this.#environment;
+    const abandon = () => void this.kill("was killed because the server is stopping");
+    abandoned.addEventListener("abort", abandon);
+    void this.gone.then(() => abandoned.removeEventListener("abort", abandon));
     try {
+      if (abandoned.aborted) throw new NesoError("unavailable", "Server is stopping");
       this.#connection = await connect({
         data: (chunk) => {
           try {
