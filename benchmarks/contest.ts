@@ -18,7 +18,8 @@ const LAYOUTS: readonly Layout[] = [
 const PILOT_SECONDS = 0.75;
 /** A heavy model's count jumps by a whole batch a few times a second, which would decide a short pilot. */
 const HEAVY_PILOT_SECONDS = 1.5;
-const WARM_UP_SECONDS = 1.5;
+/** On the slow workloads the JIT is still compiling after a second or two. */
+const WARM_UP_SECONDS = 4;
 
 /** A ratio that is this near its target could be on either side of it by chance, so it gets more rounds. */
 const CLOSE_MARGIN = 0.1;
@@ -81,7 +82,8 @@ async function pickLayout(
   workload: Workload,
   voided: string[],
 ): Promise<Layout> {
-  const entrants = LAYOUTS.map(
+  const layouts = LAYOUTS.filter(({ threads }) => threads === 1 || !workload.model.isPython);
+  const entrants = layouts.map(
     (layout) =>
       new Entrant(`${name} ${layoutName(layout)}`, PILOT_SECONDS, async () =>
         serverContender(await startModelServer(name, workload, layout), workload),
@@ -94,7 +96,7 @@ async function pickLayout(
   }
   progress(`  pilot: ${describeLastRound(entrants)}`);
   const rates = entrants.map(({ samples }) => samples[0]!.requestsPerSecond);
-  return LAYOUTS[rates.indexOf(Math.max(...rates))]!;
+  return layouts[rates.indexOf(Math.max(...rates))]!;
 }
 
 async function startBaseline(name: "floor" | "loop", workload: Workload): Promise<Contender> {

@@ -26,24 +26,28 @@ export interface Model {
   readonly name: string;
   /** Fetches the ONNX file of a model that is not generated. */
   readonly pretrained?: () => string;
+  /** Such a model computes on one thread, and gets the same interpreter on both servers. */
+  readonly isPython?: boolean;
   /** Writes the model, and any that it calls, into the repository. */
   install(installation: Installation): void;
 }
 
-interface OnnxSignature {
+interface Signature {
   readonly maxBatchSize: number;
   readonly inputs: readonly string[];
   readonly outputs: readonly string[];
   readonly parameters?: Readonly<Record<string, string>>;
 }
 
-const TRITON_WRAPPER = fileURLToPath(new URL("python/triton_onnx_model.py", import.meta.url));
+function pythonFile(name: string): string {
+  return fileURLToPath(new URL(`python/${name}`, import.meta.url));
+}
 
 function tensor(name: string, datatype: string, dims: readonly number[]): string {
   return `{ name: "${name}" data_type: TYPE_${datatype} dims: [ ${dims.join(", ")} ] }`;
 }
 
-function configText(name: string, backend: string, signature: OnnxSignature, layout: Layout): string {
+function configText(name: string, backend: string, signature: Signature, layout: Layout): string {
   const parameters = Object.entries({ ...signature.parameters, intra_op_thread_count: layout.threads });
   return [
     `name: "${name}"`,
@@ -58,26 +62,45 @@ function configText(name: string, backend: string, signature: OnnxSignature, lay
   ].join("\n");
 }
 
-function onnxModel(name: string, signature: OnnxSignature): Model {
+function onnxModel(name: string, signature: Signature): Model {
   return {
     name,
     install({ server, layout, repository, fixtures }) {
       const version = join(repository, name, "1");
       mkdirSync(version, { recursive: true });
       symlinkSync(join(fixtures, "model.onnx"), join(version, "model.onnx"));
-      if (server === "triton") copyFileSync(TRITON_WRAPPER, join(version, "model.py"));
+      if (server === "triton") copyFileSync(pythonFile("triton_onnx_model.py"), join(version, "model.py"));
       const backend = server === "triton" ? "python" : "onnxruntime";
       writeFileSync(join(repository, name, "config.pbtxt"), configText(name, backend, signature, layout));
     },
   };
 }
 
-function floatModel(name: string, maxBatchSize: number, inputDims: number[], outputDims: number[]): Model {
-  return onnxModel(name, {
+function floats(maxBatchSize: number, inputDims: number[], outputDims: number[]): Signature {
+  return {
     maxBatchSize,
     inputs: [tensor("x", "FP32", inputDims)],
     outputs: [tensor("y", "FP32", outputDims)],
-  });
+  };
+}
+
+const TINY_SIGNATURE = floats(64, [16], [16]);
+
+function pythonModel(name: string, file: string, callee?: Model): Model {
+  return {
+    name,
+    isPython: true,
+    install(installation) {
+      const folder = join(installation.repository, name);
+      mkdirSync(join(folder, "1"), { recursive: true });
+      copyFileSync(pythonFile(file), join(folder, "1", "model.py"));
+      writeFileSync(
+        join(folder, "config.pbtxt"),
+        configText(name, "python", TINY_SIGNATURE, installation.layout),
+      );
+      callee?.install(installation);
+    },
+  };
 }
 
 const MINILM_INPUTS = ["input_ids", "attention_mask", "token_type_ids"];
@@ -92,9 +115,12 @@ function miniLmModel(name: string, parameters: Record<string, string>): Model {
   return { ...model, pretrained: () => ensureMiniLm().model };
 }
 
-export const TINY = floatModel("tiny", 64, [16], [16]);
-export const MLP = floatModel("mlp", 64, [128], [10]);
-export const IMAGE = floatModel("image", 8, [3, 224, 224], [3]);
+export const TINY = onnxModel("tiny", TINY_SIGNATURE);
+export const MLP = onnxModel("mlp", floats(64, [128], [10]));
+export const IMAGE = onnxModel("image", floats(8, [3, 224, 224], [3]));
+export const DOUBLE = pythonModel("double", "double_model.py");
+// The reference Triton has no ONNX backend, so on both servers the callee is in Python too.
+export const BLS = pythonModel("bls", "bls_model.py", pythonModel("tiny", "double_model.py"));
 export const MINILM_16 = miniLmModel("minilm-16", {});
 export const MINILM_MIXED = miniLmModel("minilm-mixed", {
   pad_inputs: MINILM_INPUTS.map((input) => `${input}=0`).join(","),

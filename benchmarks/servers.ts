@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readdirSync, rmSync } from "node:fs";
 import { get, type IncomingMessage } from "node:http";
 import { type AddressInfo, createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ROOT } from "../scripts/python-environment.js";
@@ -67,7 +67,12 @@ export async function startModelServer(
     `--grpc-port=${ports.grpc}`,
     `--metrics-port=${ports.metrics}`,
   ];
-  if (server === "neso") return launch(process.execPath, [NESO, "serve", ...flags], ports);
+  if (server === "neso") {
+    if (workload.model.isPython) {
+      flags.push(`--backend-config=python,python-runtime=${join(dirname(ensureTriton()), "python3")}`);
+    }
+    return launch(process.execPath, [NESO, "serve", ...flags], ports);
+  }
 
   const prefix = `${SHARED_MEMORY_PREFIX}${tritonsStarted++}_`;
   flags.push(`--backend-config=python,shm-region-prefix-name=${prefix}`);

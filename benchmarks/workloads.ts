@@ -1,4 +1,4 @@
-import { IMAGE, MINILM_16, MINILM_MIXED, MLP, type Model, TINY } from "./models.js";
+import { BLS, DOUBLE, IMAGE, MINILM_16, MINILM_MIXED, MLP, type Model, TINY } from "./models.js";
 
 export type ContenderName = "neso" | "floor" | "loop" | "triton";
 
@@ -15,16 +15,19 @@ export interface Workload {
 
 // biome-ignore format: a table reads best with a row on each line
 export const WORKLOADS: readonly Workload[] = [
-  { name: "tiny-json",    model: TINY,         encoding: "json",   inFlight: 64, baseline: "floor", target: 0.6 },
-  { name: "tiny-grpc",    model: TINY,         encoding: "grpc",   inFlight: 64, baseline: "floor", target: 0.7 },
-  { name: "tiny-json-c1", model: TINY,         encoding: "json",   inFlight: 1,  baseline: "floor", target: 0.6 },
-  { name: "tiny-grpc-c1", model: TINY,         encoding: "grpc",   inFlight: 1,  baseline: "floor", target: 0.58 },
-  { name: "mlp",          model: MLP,          encoding: "binary", inFlight: 64, baseline: "floor", target: 0.3 },
-  { name: "image-json",   model: IMAGE,        encoding: "json",   inFlight: 8,  baseline: "floor", target: 0.12 },
-  { name: "image-binary", model: IMAGE,        encoding: "binary", inFlight: 8,  baseline: "floor", target: 0.55 },
-  { name: "image-grpc",   model: IMAGE,        encoding: "grpc",   inFlight: 8,  baseline: "floor", target: 0.7 },
-  { name: "minilm-16",    model: MINILM_16,    encoding: "binary", inFlight: 32, baseline: "loop",  target: 0.85 },
-  { name: "minilm-mixed", model: MINILM_MIXED, encoding: "binary", inFlight: 32, baseline: "loop",  target: 0.4 },
+  { name: "tiny-json",    model: TINY,         encoding: "json",   inFlight: 64, baseline: "floor",  target: 0.6 },
+  { name: "tiny-grpc",    model: TINY,         encoding: "grpc",   inFlight: 64, baseline: "floor",  target: 0.7 },
+  { name: "tiny-json-c1", model: TINY,         encoding: "json",   inFlight: 1,  baseline: "floor",  target: 0.6 },
+  { name: "tiny-grpc-c1", model: TINY,         encoding: "grpc",   inFlight: 1,  baseline: "floor",  target: 0.58 },
+  { name: "mlp",          model: MLP,          encoding: "binary", inFlight: 64, baseline: "floor",  target: 0.3 },
+  { name: "image-json",   model: IMAGE,        encoding: "json",   inFlight: 8,  baseline: "floor",  target: 0.12 },
+  { name: "image-binary", model: IMAGE,        encoding: "binary", inFlight: 8,  baseline: "floor",  target: 0.55 },
+  { name: "image-grpc",   model: IMAGE,        encoding: "grpc",   inFlight: 8,  baseline: "floor",  target: 0.7 },
+  { name: "python",       model: DOUBLE,       encoding: "json",   inFlight: 64, baseline: "triton", target: 1.1 },
+  { name: "python-c1",    model: DOUBLE,       encoding: "json",   inFlight: 1,  baseline: "triton", target: 1 },
+  { name: "bls-c1",       model: BLS,          encoding: "json",   inFlight: 1,  baseline: "triton", target: 1.1 },
+  { name: "minilm-16",    model: MINILM_16,    encoding: "binary", inFlight: 32, baseline: "loop",   target: 0.85 },
+  { name: "minilm-mixed", model: MINILM_MIXED, encoding: "binary", inFlight: 32, baseline: "loop",   target: 0.4 },
 ];
 
 /** How long Neso may take from being spawned to being ready to serve `tiny`. */

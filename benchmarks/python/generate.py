@@ -18,12 +18,17 @@ GRAPHS: dict[str, Callable[[np.random.Generator], onnx.ModelProto]] = {
     "tiny": lambda _: models.tiny_model(),
     "mlp": models.mlp_model,
     "image": lambda _: models.image_model(),
+    # The Python models never open theirs: it only gives the right answers.
+    "double": lambda _: models.tiny_model(),
+    "bls": lambda _: models.tiny_model(),
 }
 
 REQUESTS: dict[str, Callable[[np.random.Generator], list[Tensors]]] = {
     "tiny": lambda random: [models.floats(random, 16)],
     "mlp": lambda random: [models.floats(random, 128)],
     "image": lambda random: [models.floats(random, 3, 224, 224)],
+    "double": lambda random: [models.floats(random, 16)],
+    "bls": lambda random: [models.floats(random, 16)],
     "minilm-16": lambda random: [models.tokens(random, 16)],
     "minilm-mixed": models.mixed_tokens,
 }
