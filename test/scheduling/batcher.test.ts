@@ -178,9 +178,9 @@ test("a rescheduled request goes back to its own instance, behind those that cam
   again.reschedules = 1;
   clock.endTurn();
   finish(0);
-  finish(1);
+  finish(0);
   expect(ran()).toEqual([[0], [1], [2]]);
-  finish(2);
+  finish(0);
   expect(ran()[3]).toEqual([0]);
   expect(batches[3].instance).toBe(batches[0].instance);
 });
