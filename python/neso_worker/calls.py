@@ -94,6 +94,7 @@ class Calls:
             "inputs": write_tensors(request._inputs, payload),
             "streaming": streaming,
             "holds": self._executor.holds(blocking),
+            "stalls": blocking and self._executor.on_event_loop(),
             "direct": receiver is None,
         }
         call = next(self._ids)

@@ -65,6 +65,9 @@ class Executor:
     def on_main_thread(self) -> bool:
         return threading.get_ident() == self._main_thread
 
+    def on_event_loop(self) -> bool:
+        return self.asynchronous is not None and self.on_main_thread()
+
     def holds(self, blocking: bool) -> list[int]:
         """The executions that cannot finish before a call that the current code makes."""
         running = self._running

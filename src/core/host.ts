@@ -30,10 +30,17 @@ export interface CustomMetricFamily {
 /** The very array of tasks that an instance was given to execute. */
 export type Execution = readonly object[];
 
+/** A call that blocks the whole of its instance, which can take no other work meanwhile. */
+export interface Stall {
+  /** How many more executions the instance could otherwise have held. */
+  readonly idleSlots: number;
+  readonly isOver: boolean;
+}
+
 /** What the server offers to a model that calls other models. */
 export interface ModelHost {
   /** As the engine's own. `holds` lists the executions that cannot finish until this call has. */
-  infer(request: InferRequest, sink: ResponseSink, holds: readonly Execution[]): InferCall;
+  infer(request: InferRequest, sink: ResponseSink, holds: readonly Execution[], stall?: Stall): InferCall;
   loadModel(name: string, override: LoadOverride): Promise<void>;
   unloadModel(name: string): Promise<void>;
   isModelReady(name: string, version: number): Promise<boolean>;

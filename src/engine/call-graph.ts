@@ -1,6 +1,6 @@
 // Finds calls between models that could never finish, because every instance that could take them is
 // itself waiting for a call. Such a knot is always tied by a new call, so checking each new one suffices.
-import type { Execution } from "../core/host.js";
+import type { Execution, Stall } from "../core/host.js";
 
 /** A model version. */
 export interface Callee {
@@ -22,6 +22,22 @@ function modelOf(execution: Execution): Callee {
 
 function isRunning(execution: Execution): boolean {
   return execution.some((call) => (call as GraphCall).execution === execution);
+}
+
+/** Stand-ins for the slots that a stalled instance cannot use, so that they count as waiting too. */
+export function stalledSlots(model: Callee, stall: Stall): Execution[] {
+  return Array.from({ length: stall.idleSlots }, () => {
+    const standIn: GraphCall[] = [
+      {
+        model,
+        isQueued: false,
+        get execution() {
+          return stall.isOver ? undefined : standIn;
+        },
+      },
+    ];
+    return standIn;
+  });
 }
 
 export class CallGraph {

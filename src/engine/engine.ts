@@ -12,6 +12,7 @@ import { MachineMetrics } from "../telemetry/machine-metrics.js";
 import { writeModelMetrics } from "../telemetry/model-metrics.js";
 import { PrometheusText } from "../telemetry/prometheus.js";
 import { type ModelStatistics, modelStatistics } from "../telemetry/statistics.js";
+import { stalledSlots } from "./call-graph.js";
 import type { Port } from "./interface.js";
 import { type LoadEnvironment, loadModel } from "./load-model.js";
 import { ModelCalls } from "./model-calls.js";
@@ -83,15 +84,23 @@ export class Engine {
 
   async #load(spec: ModelSpec, version: VersionSpec): Promise<ServedModel> {
     const asker: Asker = { name: spec.name, isLoading: true };
+    let model: ServedModel | undefined;
     const host: ModelHost = {
-      infer: (request, sink, holds) => this.#calls.infer(spec.name, request, sink, holds),
+      infer: (request, sink, holds, stall) =>
+        this.#calls.infer(
+          spec.name,
+          request,
+          sink,
+          stall && model ? [...holds, ...stalledSlots(model, stall)] : holds,
+        ),
       loadModel: (name, override) => this.control.load(name, override, asker),
       unloadModel: (name) => this.control.unload(name, asker),
       isModelReady: (name, wanted) => this.isModelReady(name, wanted),
       createMetricFamily: (name, help, kind) => this.#customMetrics.createFamily(name, help, kind),
     };
     try {
-      return await loadModel(spec, version, this.#options, host);
+      model = await loadModel(spec, version, this.#options, host);
+      return model;
     } finally {
       asker.isLoading = false;
     }

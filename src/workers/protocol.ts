@@ -102,6 +102,8 @@ export interface WireCall {
   streaming: boolean;
   /** The executions that cannot finish before this call does. They show cycles, and pass on cancellation. */
   holds: number[];
+  /** Whether the caller blocks an event loop that other executions need, until the first result comes. */
+  stalls?: boolean;
   /** Asks for the one result on descriptor 3, where a caller that is blocking all work reads it sooner. */
   direct: boolean;
 }

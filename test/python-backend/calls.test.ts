@@ -157,6 +157,12 @@ describe("a cycle gives an error", () => {
     expect(outcomes.sort()).toEqual([expect.stringMatching(CYCLE), "through"]);
   });
 
+  test("when a blocking call stalls the event loop that its answer needs", async () => {
+    expect(await neso.run("async", relay("async", "return reply()"))).toMatch(CYCLE);
+    expect(await neso.run("async", relay("b", relay("async", "return reply()")))).toMatch(CYCLE);
+    expect(await neso.run("async", relay("b", "return reply(1)"))).toBe(1);
+  });
+
   test("when an async model has used all its executions, and not before", async () => {
     const script = `
       self.depth = depth = getattr(self, "depth", 0) + 1

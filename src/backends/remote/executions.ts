@@ -102,6 +102,15 @@ export class Executions {
     this.#events = events;
   }
 
+  /** The tasks of every execution that is running. */
+  get running(): (readonly Task[])[] {
+    return [...this.#executions.values()].map(({ tasks }) => tasks);
+  }
+
+  get idleSlots(): number {
+    return this.#settings.concurrentExecutions - this.#executions.size;
+  }
+
   tasksOf(execution: number): readonly Task[] | undefined {
     return this.#executions.get(execution)?.tasks;
   }

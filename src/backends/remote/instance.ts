@@ -52,7 +52,8 @@ export class RemoteInstance implements Instance {
 
   /** Requests wait for a restart. Once none can be hoped for, they are taken in order to be refused. */
   get available(): boolean {
-    return this.#serving || this.#supervision.abandoned.aborted || this.#supervision.allDown();
+    if (this.#serving) return !this.#worker.stalled;
+    return this.#supervision.abandoned.aborted || this.#supervision.allDown();
   }
 
   /** `loadBegan` is a time of `performance.now()`. */
@@ -73,6 +74,7 @@ export class RemoteInstance implements Instance {
     const since = performance.now();
     this.#serving = true;
     this.restartFailure = undefined;
+    worker.onUnstalled = this.#supervision.availabilityChanged;
     worker.onLost = (error) => {
       this.#serving = false;
       if (worker.executions!.proven || performance.now() - since > PROVEN_UPTIME_MS) this.#backoffMs = 0;

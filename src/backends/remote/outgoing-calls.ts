@@ -7,6 +7,7 @@ import { parametersFromText, parametersToText } from "../../wire/json/parameters
 import { Payload, readTensors } from "../../workers/frames.js";
 import { STREAM_WINDOW, type WireCall, type WireResponse } from "../../workers/protocol.js";
 import type { Task } from "../contract.js";
+import type { Executions } from "./executions.js";
 import { type Link, responseCost, toWireError } from "./link.js";
 
 const MAX_OPEN_CALLS = 65_536;
@@ -68,16 +69,33 @@ class OutgoingCall implements ResponseSink {
 export class OutgoingCalls {
   readonly #link: Link;
   readonly #host: ModelHost;
+  readonly #stallEnded: () => void;
   readonly #open = new Map<number, OutgoingCall>();
+  #stall: { idleSlots: number; isOver: boolean } | undefined = undefined;
 
-  constructor(link: Link, host: ModelHost) {
+  constructor(link: Link, host: ModelHost, stallEnded: () => void) {
     this.#link = link;
     this.#host = host;
+    this.#stallEnded = stallEnded;
   }
 
-  /** `holds` are the executions that the call names, if they are still running. */
-  start(id: number, wire: WireCall, payload: OwnedBytes, holds: readonly (readonly Task[])[]): void {
+  /** Whether a call blocks the worker's event loop, so that it could not begin another execution. */
+  get stalled(): boolean {
+    return this.#stall?.isOver === false;
+  }
+
+  start(id: number, wire: WireCall, payload: OwnedBytes, executions: Executions | undefined): void {
+    const stall = wire.stalls && executions ? { idleSlots: executions.idleSlots, isOver: false } : undefined;
+    if (stall) this.#stall = stall;
+    // A stall also holds the executions that were on their way to the worker when it began.
+    const holds = stall
+      ? executions!.running
+      : wire.holds.map((execution) => executions?.tasksOf(execution)).filter((tasks) => tasks !== undefined);
     const call = new OutgoingCall(wire.streaming, holds, (response, result) => {
+      if (stall?.isOver === false) {
+        stall.isOver = true;
+        this.#stallEnded();
+      }
       if (wire.direct) this.#link.sendWork(["result", id, response], result);
       else this.#link.sendEvent(["result", id, response], result);
       if (response[0]) this.#open.delete(id);
@@ -89,7 +107,7 @@ export class OutgoingCalls {
       }
       if (isAbandoned(call))
         throw new NesoError("cancelled", "the request that made this call was cancelled");
-      call.inference = this.#host.infer(toRequest(wire, payload), call, holds);
+      call.inference = this.#host.infer(toRequest(wire, payload), call, holds, stall);
     } catch (thrown) {
       call.fail(thrown, true);
     }

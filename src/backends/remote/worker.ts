@@ -30,6 +30,7 @@ export class RemoteWorker implements Link {
   executions: Executions | undefined;
   /** Called once, as soon as the worker can no longer serve, and before its requests are failed. */
   onLost: ((error: NesoError) => void) | undefined;
+  onUnstalled: (() => void) | undefined;
   /** Resolves when the process has gone. */
   readonly gone: Promise<void>;
   /** The requests that it asked to see again. */
@@ -49,11 +50,15 @@ export class RemoteWorker implements Link {
   constructor(instanceName: string, environment: WorkerEnvironment) {
     this.#name = instanceName;
     this.#environment = environment;
-    this.#calls = new OutgoingCalls(this, environment.host);
+    this.#calls = new OutgoingCalls(this, environment.host, () => this.onUnstalled?.());
     this.#questions = new Questions(environment.host);
     this.gone = new Promise((resolve) => {
       this.#markGone = resolve;
     });
+  }
+
+  get stalled(): boolean {
+    return this.#calls.stalled;
   }
 
   /** Starts the worker, and has it import the model. */
@@ -169,14 +174,9 @@ export class RemoteWorker implements Link {
       case "answers":
         this.executions!.receive(report, payload);
         break;
-      case "infer": {
-        const holds = report[2].holds.flatMap((execution) => {
-          const tasks = this.executions?.tasksOf(execution);
-          return tasks ? [tasks] : [];
-        });
-        this.#calls.start(report[1], report[2], payload, holds);
+      case "infer":
+        this.#calls.start(report[1], report[2], payload, this.executions);
         break;
-      }
       case "cancel":
         this.#calls.cancel(report[1]);
         break;
