@@ -1,4 +1,4 @@
-import type { Datatype } from "../core/datatype.js";
+import type { ModelMetadata, ServerMetadata, TensorMetadata } from "../core/metadata.js";
 import type { InferOptions, InferResult, TensorInput } from "../core/values.js";
 
 export interface ClientOptions {
@@ -22,26 +22,7 @@ export interface LoadOptions extends CallOptions {
 
 // The replies below keep the protocol's own field names.
 
-export interface ServerMetadata {
-  name: string;
-  version: string;
-  extensions: string[];
-}
-
-export interface TensorMetadata {
-  name: string;
-  datatype: Datatype;
-  /** -1 stands for any size. */
-  shape: number[];
-}
-
-export interface ModelMetadata {
-  name: string;
-  versions: string[];
-  platform: string;
-  inputs: TensorMetadata[];
-  outputs: TensorMetadata[];
-}
+export type { ModelMetadata, ServerMetadata, TensorMetadata };
 
 export interface TensorConfig {
   name: string;

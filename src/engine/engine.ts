@@ -1,7 +1,7 @@
 import type { ModelConfig } from "../config/types.js";
-import type { Datatype } from "../core/datatype.js";
 import { invalidArgument, NesoError, quote } from "../core/error.js";
 import type { ModelHost } from "../core/host.js";
+import type { ModelMetadata, ServerMetadata } from "../core/metadata.js";
 import { type InferCall, type InferRequest, LATEST_VERSION, type ResponseSink } from "../core/request.js";
 import { packageVersion } from "../platform/package-files.js";
 import { Reconciler, UNLOADED } from "../repository/reconciler.js";
@@ -30,20 +30,6 @@ export interface EngineOptions extends LoadEnvironment {
   readonly strictReadiness: boolean;
   readonly concurrentLoads: number;
   readonly loadRetries: number;
-}
-
-export interface TensorMetadata {
-  name: string;
-  datatype: Datatype;
-  shape: number[];
-}
-
-export interface ModelMetadata {
-  name: string;
-  versions: string[];
-  platform: string;
-  inputs: TensorMetadata[];
-  outputs: TensorMetadata[];
 }
 
 /** Only what is built: clients choose what to call from this list. */
@@ -172,7 +158,7 @@ export class Engine {
     );
   }
 
-  serverMetadata(): { name: string; version: string; extensions: string[] } {
+  serverMetadata(): ServerMetadata {
     return { name: this.#options.id, version: packageVersion(), extensions: EXTENSIONS };
   }
 
