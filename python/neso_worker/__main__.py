@@ -13,7 +13,7 @@ WORK_DESCRIPTOR = 3
 
 
 def import_package(name: str) -> None:
-    """Imports a package of ours by its path, so that nothing beside it becomes importable."""
+    """Imports a package of ours by its path, so that no installed copy can take its place."""
     spec = importlib.util.spec_from_file_location(name, os.path.join(ROOT, name, "__init__.py"))
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

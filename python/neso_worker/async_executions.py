@@ -48,7 +48,8 @@ class AsyncExecutions:
 
     def serve(self, reader: FrameReader, handle: Callable[[Frame], None]) -> None:
         """Hands frames over from inside the loop. Stops before `finalize`, which may run the loop itself."""
-        if self._loop.is_closed():
+        # `initialize` may have closed the loop, or given it to a thread of its own.
+        if self._loop.is_closed() or self._loop.is_running():
             self._loop = asyncio.new_event_loop()
         loop = self._loop
         asyncio.set_event_loop(loop)

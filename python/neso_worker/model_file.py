@@ -13,6 +13,8 @@ from typing import Any
 from .bytecode import keep_out_of
 from .failures import ModelMistake
 
+_ROOT = os.path.dirname(os.path.dirname(__file__))
+
 
 def import_model_class(path: str, model_directory: str, version_directory: str) -> Any:
     folder, file_name = os.path.split(path)
@@ -21,6 +23,8 @@ def import_model_class(path: str, model_directory: str, version_directory: str) 
     for directory in ([] if is_own else [folder]) + [version_directory, model_directory]:
         keep_out_of(directory)
         sys.path.append(directory)
+    # Pools such as joblib's start fresh interpreters, which import the model with nothing but this path.
+    sys.path.append(_ROOT)
 
     name = os.path.splitext(file_name)[0].replace(".", "_")
     if is_own:

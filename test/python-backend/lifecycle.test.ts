@@ -40,6 +40,16 @@ const neso = usePythonModels(
         return config`,
       ).source,
     },
+    looping: scripted(
+      "Async",
+      "",
+      `
+    def initialize(self, args):
+        import threading
+        loop = asyncio.get_event_loop()
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+        until(loop.is_running)`,
+    ),
     forgetful: scripted("Plain", "", "    auto_complete_config = staticmethod(lambda config: None)"),
     serial: scripted("Plain", concurrent(2)),
     incomplete: scripted("Plain", "", "    import sys; sys.modules['PIL'] = None; import PIL"),
@@ -87,6 +97,19 @@ test("initialize can load models but not call them, and finalize can do neither"
   await eventually(() => neso.logged.join("\n")).toMatch(
     /finalized: BLS .* not during finalize.* load_model .* not during finalize/,
   );
+});
+
+test("initialize can give the event loop to a thread of its own", async () => {
+  await neso.server.loadModel("looping");
+  expect(await neso.run("looping", "return reply(1)")).toBe(1);
+});
+
+test("a fresh interpreter can import the model from sys.path alone, as joblib's workers do", async () => {
+  const script = `
+    import subprocess, sys
+    code = f"import sys; sys.path[:] = {sys.path!r}; __import__({__name__!r})"
+    return reply(subprocess.run([sys.executable, "-B", "-c", code], capture_output=True, text=True).stderr)`;
+  expect(await neso.run("Plain", script)).toBe("");
 });
 
 test("execute can load a model from files, and unload it", async () => {
