@@ -120,6 +120,17 @@ sender.send(flags=FINAL)`);
     expect(await neso.run("async", script)).toEqual(expected);
   });
 
+  test.each([
+    ["at once", "await asyncio.gather(*[inner.async_exec(decoupled=True) for _ in range(2)])"],
+    ["after the first has paused", "[inner.exec(True), time.sleep(0.2), inner.exec(True)][::2]"],
+  ])("can be opened twice on one instance before either is read, %s", async (_, opening) => {
+    const script = `
+      inner = call("producer", ${counting(300)})
+      streams = ${opening}
+      return reply([list(map(outcome, stream)) for stream in streams])`;
+    expect(await neso.run("async", script)).toEqual([expected, expected]);
+  });
+
   test("can go to a model that is not decoupled, or not there", async () => {
     const script = `return reply([outcome(each) for m in ("b", "absent") for each in call(m, "return reply(1)").exec(True)])`;
     expect(await neso.run("a", script)).toEqual([1, expect.stringContaining("is not ready")]);

@@ -1,4 +1,7 @@
+import { existsSync } from "node:fs";
 import { constants } from "node:http2";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { times } from "../support/tensors.js";
 import { DECOUPLED, scripted, usePythonModels } from "./support.js";
@@ -73,6 +76,27 @@ describe("a reader that stops", () => {
     const values = await stream.values();
     expect(values).toHaveLength(COUNT + 1);
     expect(values.at(-1)).toBeLessThan(COUNT / 4);
+  });
+
+  /** Sends one response in each execution. */
+  const rescheduler = (name) => `
+    self.${name} = getattr(self, "${name}", 0) + 1
+    mark(f"${name} {self.${name}}")
+    more = self.${name} < ${COUNT}
+    if more:
+        request.set_release_flags(pb.TRITONSERVER_REQUEST_RELEASE_RESCHEDULE)
+    large = pb.InferenceResponse([pb.Tensor("Y", np.zeros((1, 1 << 17), np.float32))])
+    request.get_response_sender().send(large, 0 if more else FINAL)`;
+
+  test.each(["reads", "cancels"])("holds back a producer that reschedules, until it %s", async (ending) => {
+    const stream = neso.stream("Plain", rescheduler(ending));
+    await neso.marked(`${ending} 1`);
+    await setTimeout(1000);
+    expect(existsSync(join(neso.repository, "..", `${ending} ${COUNT / 4}`))).toBe(false);
+    if (ending === "reads") expect(await stream.values()).toHaveLength(COUNT);
+    else stream.stream.close(constants.NGHTTP2_CANCEL);
+    const next = neso.stream("Plain", "request.get_response_sender().send(response(1), FINAL)");
+    expect(await next.values()).toEqual([1]);
   });
 
   test("releases its producer by cancelling", async () => {

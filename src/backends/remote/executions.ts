@@ -29,6 +29,8 @@ export interface ExecutionEvents {
 class Held implements TaskListener {
   /** Gone once the task has been ended, which can be before the worker has done with it. */
   task: Task | undefined;
+  /** Called once the reader is no longer behind: it has caught up, left or been given up on. */
+  afterStall: (() => void) | undefined = undefined;
   readonly #key: number;
   readonly #link: Link;
   readonly #events: ExecutionEvents;
@@ -41,6 +43,10 @@ class Held implements TaskListener {
     this.#link = link;
     this.#events = events;
     task.listener = this;
+  }
+
+  get isStalled(): boolean {
+    return this.#stall !== undefined;
   }
 
   cancelled(): void {
@@ -71,6 +77,8 @@ class Held implements TaskListener {
   #stopWaiting(): void {
     if (this.#stall) clearTimeout(this.#stall);
     this.#stall = undefined;
+    if (this.afterStall) queueMicrotask(this.afterStall);
+    this.afterStall = undefined;
   }
 
   /** Gives the task up, for the caller to end. */
@@ -152,8 +160,19 @@ export class Executions {
     // The next batch goes out before these answers are encoded, unless some of this one is to go round again.
     if (finished !== null && rescheduled.length === 0) this.#finish(finished);
     for (const [key, ...response] of answers) this.#answer(key, response, payload);
-    if (finished === null || rescheduled.length === 0) return;
-    for (const key of rescheduled) {
+    if (finished !== null && rescheduled.length > 0) this.#reschedule(rescheduled, finished);
+  }
+
+  /** A request gets fresh credit each time round, so it must not go round while its reader is behind. */
+  #reschedule(keys: readonly number[], finished: number): void {
+    const stalled = keys.map((key) => this.#held.get(key)).find((held) => held?.isStalled);
+    if (stalled && this.#executions.has(finished)) {
+      stalled.afterStall = () => {
+        if (this.#executions.has(finished)) this.#reschedule(keys, finished);
+      };
+      return;
+    }
+    for (const key of keys) {
       const task = this.#held.get(key)?.take();
       this.#held.delete(key);
       if (task === undefined) continue;

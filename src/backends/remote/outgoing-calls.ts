@@ -11,6 +11,8 @@ import type { Executions } from "./executions.js";
 import { type Link, responseCost, toWireError } from "./link.js";
 
 const MAX_OPEN_CALLS = 65_536;
+/** How far a stream may run ahead of a reader that is waiting for another call to the same model. */
+const WIDE_WINDOW = 64 << 20;
 
 function toRequest(call: WireCall, payload: OwnedBytes): InferRequest {
   const own = parametersFromText(call.parameters, call.model);
@@ -27,15 +29,30 @@ function toRequest(call: WireCall, payload: OwnedBytes): InferRequest {
 
 type Deliver = (response: WireResponse, payload?: Payload) => void;
 
+/** Whether one execution made both calls to one model, so that it may not read the one until the other starts. */
+function areSiblings(a: WireCall, b: WireCall): boolean {
+  return a.model === b.model && a.holds.some((execution) => b.holds.includes(execution));
+}
+
 class OutgoingCall implements ResponseSink {
+  readonly wire: WireCall;
   readonly streaming: boolean;
   readonly holds: readonly (readonly Task[])[];
   inference: InferCall | undefined = undefined;
+  answered = false;
   readonly #deliver: Deliver;
+  readonly #open: ReadonlyMap<number, OutgoingCall>;
   #uncredited = 0;
 
-  constructor(streaming: boolean, holds: OutgoingCall["holds"], deliver: Deliver) {
-    this.streaming = streaming;
+  constructor(
+    wire: WireCall,
+    holds: OutgoingCall["holds"],
+    open: ReadonlyMap<number, OutgoingCall>,
+    deliver: Deliver,
+  ) {
+    this.wire = wire;
+    this.streaming = wire.streaming;
+    this.#open = open;
     this.holds = holds;
     this.#deliver = deliver;
   }
@@ -58,7 +75,20 @@ class OutgoingCall implements ResponseSink {
 
   #spend(cost: number): boolean {
     this.#uncredited += cost;
-    return this.#uncredited < STREAM_WINDOW;
+    if (this.#uncredited < STREAM_WINDOW) return true;
+    return this.streaming && this.#uncredited < WIDE_WINDOW && this.#holdsUpSibling();
+  }
+
+  /** A producer that is paused inside its execution would never get to the sibling. */
+  #holdsUpSibling(): boolean {
+    for (const other of this.#open.values()) {
+      if (!other.answered && areSiblings(this.wire, other.wire)) return true;
+    }
+    return false;
+  }
+
+  get isAhead(): boolean {
+    return this.#uncredited >= STREAM_WINDOW;
   }
 
   credit(cost: number): void {
@@ -71,6 +101,7 @@ export class OutgoingCalls {
   readonly #host: ModelHost;
   readonly #stallEnded: () => void;
   readonly #open = new Map<number, OutgoingCall>();
+  readonly #streams = new Set<OutgoingCall>();
   #stall: { idleSlots: number; isOver: boolean } | undefined = undefined;
 
   constructor(link: Link, host: ModelHost, stallEnded: () => void) {
@@ -91,16 +122,22 @@ export class OutgoingCalls {
     const holds = stall
       ? executions!.running
       : wire.holds.map((execution) => executions?.tasksOf(execution)).filter((tasks) => tasks !== undefined);
-    const call = new OutgoingCall(wire.streaming, holds, (response, result) => {
+    const call = new OutgoingCall(wire, holds, this.#open, (response, result) => {
+      call.answered = true;
       if (stall?.isOver === false) {
         stall.isOver = true;
         this.#stallEnded();
       }
       if (wire.direct) this.#link.sendWork(["result", id, response], result);
       else this.#link.sendEvent(["result", id, response], result);
-      if (response[0]) this.#open.delete(id);
+      if (!response[0]) return;
+      this.#open.delete(id);
+      this.#streams.delete(call);
     });
     this.#open.set(id, call);
+    for (const stream of this.#streams)
+      if (stream.isAhead && areSiblings(stream.wire, wire)) stream.credit(0);
+    if (wire.streaming) this.#streams.add(call);
     try {
       if (this.#open.size > MAX_OPEN_CALLS) {
         throw new NesoError("unavailable", `an instance may have ${MAX_OPEN_CALLS} calls open at once`);
