@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from .frames import Frame, FrameReader
 from .open_requests import Sender
+from .pacing import make_tasks_pausable, pause_this_task
 
 if TYPE_CHECKING:
     from .executor import Executor
@@ -43,14 +44,21 @@ class AsyncExecutions:
         self._overlapping = 0
         self._over_the_bound: deque[_Execution] = deque()
         # It exists before `initialize`, where a model may make tasks and locks for it.
-        self._loop = asyncio.new_event_loop()
+        self._loop = self._new_loop()
         asyncio.set_event_loop(self._loop)
+
+    def _new_loop(self) -> asyncio.AbstractEventLoop:
+        loop = asyncio.new_event_loop()
+        if self._executor.decoupled:
+            make_tasks_pausable(loop)
+            self._executor.requests.pause_this_task = pause_this_task
+        return loop
 
     def serve(self, reader: FrameReader, handle: Callable[[Frame], None]) -> None:
         """Hands frames over from inside the loop. Stops before `finalize`, which may run the loop itself."""
         # `initialize` may have closed the loop, or given it to a thread of its own.
         if self._loop.is_closed() or self._loop.is_running():
-            self._loop = asyncio.new_event_loop()
+            self._loop = self._new_loop()
         loop = self._loop
         asyncio.set_event_loop(loop)
         serving = True

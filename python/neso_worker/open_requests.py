@@ -6,7 +6,7 @@ import gc
 import threading
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from triton_python_backend_utils import (
@@ -23,6 +23,8 @@ from .process import Chores, start_thread
 from .wire import FLUSH_BYTES, STREAM_WINDOW, read_tensors, stream_cost, write_answer
 
 _QUIET_SECONDS = 1
+# A paused task sends on until its next await, and blocks after all if that is this far off.
+_PAUSED_TASK_WINDOW = 8 * STREAM_WINDOW
 
 
 class Sender(InferenceResponseSender):
@@ -63,6 +65,9 @@ class OpenRequests:
         self._last_key = -1
         self._cancelled_early: set[int] = set()
         self._credit_changed = threading.Condition()
+        self._paused_tasks: dict[int, list[Callable[[], object]]] = {}
+        # Replaced where there is an event loop.
+        self.pause_this_task: Callable[[], Callable[[], object] | None] = lambda: None
         self._watching = False
         self._activity = 0
 
@@ -97,7 +102,7 @@ class OpenRequests:
         if sender is not None:
             with self._credit_changed:
                 sender._cancelled = True
-                self._credit_changed.notify_all()
+                self._wake(sender)
 
     def credit(self, key: int, cost: int) -> None:
         sender = self._find(key)
@@ -105,7 +110,7 @@ class OpenRequests:
             with self._credit_changed:
                 sender._uncredited -= cost
                 if sender._uncredited < STREAM_WINDOW <= sender._uncredited + cost:
-                    self._credit_changed.notify_all()
+                    self._wake(sender)
 
     def deliver(self, sender: Sender, response: InferenceResponse | None, final: bool) -> None:
         payload = Payload()
@@ -161,9 +166,22 @@ class OpenRequests:
 
     def _spend(self, sender: Sender, cost: int) -> None:
         with self._credit_changed:
-            while sender._uncredited >= STREAM_WINDOW and not sender._cancelled and self._find(sender._key):
+            window = STREAM_WINDOW
+            resume = self.pause_this_task() if self._is_ahead(sender, window) else None
+            if resume is not None:
+                self._paused_tasks.setdefault(sender._key, []).append(resume)
+                window = _PAUSED_TASK_WINDOW
+            while self._is_ahead(sender, window):
                 self._credit_changed.wait()
             sender._uncredited += cost
+
+    def _is_ahead(self, sender: Sender, window: int) -> bool:
+        return sender._uncredited >= window and not sender._cancelled and self._find(sender._key) is not None
+
+    def _wake(self, sender: Sender) -> None:
+        self._credit_changed.notify_all()
+        for resume in self._paused_tasks.pop(sender._key, ()):
+            resume()
 
     def _end(self, sender: Sender) -> None:
         if self._executing.pop(sender._key, None) is None:
@@ -172,7 +190,7 @@ class OpenRequests:
             # Another thread may be waiting to send for it.
             with self._credit_changed:
                 if sender._uncredited >= STREAM_WINDOW:
-                    self._credit_changed.notify_all()
+                    self._wake(sender)
 
     def _take_rescheduled(self, senders: list[Sender]) -> list[int]:
         taken = [sender for sender in senders if sender._rescheduled and sender._key in self._executing]
@@ -207,6 +225,8 @@ class OpenRequests:
         )
         with self._writer.lock:
             if self._left_to_model.pop(key, None) is not None:
+                for resume in self._paused_tasks.pop(key, ()):
+                    resume()
                 answer = self._failure(key, f"dropped a request without a final response; it must {remedy}")
                 self._writer.write(("answers", (answer,), None, ()))
 

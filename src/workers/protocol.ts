@@ -19,7 +19,7 @@ export const MAX_FRAME_BYTES = 2 ** 31 - 1;
 /**
  * Streams are paced by credit, in both directions. A response that is not final costs its tensors' bytes
  * plus RESPONSE_COST. Its sender waits while STREAM_WINDOW or more of one stream's cost is uncredited, and
- * stops waiting if the stream is cancelled. The receiver credits each response once it has been consumed.
+ * stops waiting if the stream is cancelled (a Python task waits from its next await). The receiver credits each response once it has been consumed.
  */
 export const STREAM_WINDOW = 1 << 20;
 export const RESPONSE_COST = 16 << 10;

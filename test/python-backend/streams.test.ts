@@ -99,6 +99,36 @@ describe("a reader that stops", () => {
     expect(await next.values()).toEqual([1]);
   });
 
+  test.each(["reads", "cancels"])(
+    "pauses only its own task of an async model, until it %s",
+    async (ending) => {
+      const script = `
+      sender = request.get_response_sender()
+      async def produce():
+          for self.${ending} in range(${COUNT}):
+              sender.send(pb.InferenceResponse([pb.Tensor("Y", np.zeros((1, 1 << 17), np.float32))]))
+              mark("async ${ending} began")
+              await asyncio.sleep(0)
+      await asyncio.create_task(produce())
+      mark("async ${ending} done")
+      sender.send(flags=FINAL)`;
+      const slow = neso.stream("Async", script);
+      await neso.marked(`async ${ending} began`);
+      const progress = `
+      while True:
+          before = self.${ending}
+          await asyncio.sleep(0.3)
+          if before == self.${ending}:
+              break
+      request.get_response_sender().send(response(before), FINAL)`;
+      const [sent] = await neso.stream("Async", progress).values();
+      expect(sent).toBeLessThan(COUNT / 4);
+      if (ending === "reads") expect(await slow.values()).toHaveLength(COUNT);
+      else slow.stream.close(constants.NGHTTP2_CANCEL);
+      await neso.marked(`async ${ending} done`);
+    },
+  );
+
   test("releases its producer by cancelling", async () => {
     const { stream } = neso.stream("Plain", producer("gone"));
     await neso.marked("gone stalled");
