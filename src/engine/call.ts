@@ -12,6 +12,16 @@ import type { CheckedRequest } from "./validate.js";
 /** What a waiting request costs beside its tensors, so that tiny ones count against the bound too. */
 const REQUEST_OVERHEAD_BYTES = 1024;
 
+/** A request with tiny tensors can still hold a long id, long parameters or a padded message. */
+function heldBytes({ id, parameters, messageBytes = 0 }: InferRequest, inputBytes: number): number {
+  let text = id.length;
+  if (parameters) {
+    for (const [name, value] of parameters)
+      text += name.length + (typeof value === "string" ? value.length : 8);
+  }
+  return Math.max(text + inputBytes, messageBytes);
+}
+
 /**
  * One accepted request. The sender hears its end exactly once. It holds its inputs and its model until
  * the backend has both ended it and finished its batch, which after a cancellation is later.
@@ -56,7 +66,7 @@ export class Call implements Job, InferCall, GraphCall {
     this.rows = checked.rows;
     this.batchKey = checked.batchKey;
     this.arrival = model.clock.now();
-    this.queuedBytes = checked.inputBytes + REQUEST_OVERHEAD_BYTES;
+    this.queuedBytes = heldBytes(request, checked.inputBytes) + REQUEST_OVERHEAD_BYTES;
     this.#queuedAt = this.arrival;
     this.#request = request;
     this.#sink = sink;

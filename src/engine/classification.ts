@@ -55,8 +55,14 @@ export function classify(
       `output '${tensor.name}' has ${length} elements in a row, and classification takes at most ${MAX_CLASSES}`,
     );
   }
-  const scores = toTensorValue(tensor).data as Scores;
   const count = Math.min(wanted, length);
+  if (rows * count > MAX_CLASSES) {
+    throw invalidArgument(
+      `output '${tensor.name}' would have ${count} classes for each of ${rows} rows, and classification ` +
+        `gives at most ${MAX_CLASSES} in all`,
+    );
+  }
+  const scores = toTensorValue(tensor).data as Scores;
   const classes: string[] = [];
   for (let row = 0; row < rows; row++) {
     for (const index of topIndexes(scores, row * length, length, count)) {

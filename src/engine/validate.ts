@@ -22,6 +22,12 @@ function listOf(names: Iterable<string>): string {
   return `[${[...names].map(quote).join(",")}]`;
 }
 
+/** `findIndex` is many times slower, and this runs on the event loop. */
+function firstNonBoolean(bytes: Uint8Array): number {
+  for (let i = 0; i < bytes.length; i++) if (bytes[i]! > 1) return i;
+  return -1;
+}
+
 function checkContents({ name, datatype, shape, bytes }: Tensor, model: string): void {
   const elements = elementCount(shape);
   if (elements > Number.MAX_SAFE_INTEGER / 8) {
@@ -48,7 +54,7 @@ function checkContents({ name, datatype, shape, bytes }: Tensor, model: string):
     );
   }
   // Runtimes assume that a bool is 0 or 1, and compute nonsense from any other byte.
-  const odd = datatype === "BOOL" ? bytes.findIndex((byte) => byte > 1) : -1;
+  const odd = datatype === "BOOL" ? firstNonBoolean(bytes) : -1;
   if (odd >= 0) {
     throw invalidArgument(
       `element ${odd} of input '${name}' for model '${model}' is ${bytes[odd]}, but a BOOL is 0 or 1`,

@@ -5,10 +5,11 @@ import type { OwnedBytes } from "../core/owner.js";
 import { BodyCollector } from "./body-collector.js";
 
 export const FRAME_HEADER = 5;
+export const LARGEST_MESSAGE = 2 ** 31 - 1;
 
 /** Protobuf's own limit, or the whole budget for receiving if that is less. */
 export function messageLimit(budget: ByteBudget): number {
-  return Math.min(budget.limit, 2 ** 31 - 1);
+  return Math.min(budget.limit, LARGEST_MESSAGE);
 }
 
 export function writeFrameHeader(target: Buffer, length: number, compressed = false): void {

@@ -128,6 +128,28 @@ describe("--max-queue-bytes", () => {
     expect((await infer(server, "echo_INT32", large, BINARY_OUTPUT)).status).toBe(200);
   });
 
+  test("counts what a request with tiny tensors holds beside them", async () => {
+    const tiny = [int32Input([1])];
+    const long = "a".repeat(600_000);
+    const leaving = new AbortController();
+    const waiting = call(server.http, inferPath("gate"), { ...bodyOfSize(600_000), signal: leaving.signal });
+    await eventually(() => pending(server, "gate")).toBe(1);
+
+    const full = refusal(503, "Exceeds maximum queue size");
+    expect(await call(server.http, PATH, bodyOfSize(600_000))).toMatchObject(full);
+    const inputs = [{ name: "IN", datatype: "INT32", shape: [1, 1], data: [1] }];
+    for (const members of [{ id: long }, { parameters: { note: long } }]) {
+      expect(await call(server.http, PATH, { body: JSON.stringify({ inputs, ...members }) })).toMatchObject(
+        full,
+      );
+    }
+    expect(await channel.infer("echo_INT32", tiny, { id: long })).toMatchObject({ status: "UNAVAILABLE" });
+
+    leaving.abort();
+    await expect(waiting).rejects.toThrow("aborted");
+    await eventually(() => pending(server, "gate")).toBe(0);
+  });
+
   test("bounds the bodies that are still arriving", async () => {
     const unfinished = wireRequest("echo_INT32", bodyOfSize(600_000)).subarray(0, -1);
     const sockets = await Promise.all(times(2, () => openSocket(server.http)));
@@ -137,5 +159,33 @@ describe("--max-queue-bytes", () => {
 
     for (const socket of sockets) socket.destroy();
     await eventually(async () => (await call(server.http, PATH, bodyOfSize(MAX_INPUT))).status).toBe(200);
+  });
+});
+
+describe("fixed limits", () => {
+  const roomy = useServer();
+  const grpc = useGrpc(roomy);
+
+  test("refuse a large message to a method that has no use for one", async () => {
+    expect(await grpc.call("ModelMetadata", { name: "a".repeat(2 << 20) })).toMatchObject({
+      status: "INVALID_ARGUMENT",
+      error: expect.stringContaining("exceeds the maximum allowed value"),
+    });
+  });
+
+  test("refuse a load call with millions of objects before parsing it", async () => {
+    const body = `{"a":"\\"","b":[${"{},".repeat(1_000_000)}{}]}`;
+    expect(await call(roomy.http, "/v2/repository/models/gate/load", { body })).toMatchObject(
+      refusal(400, "outside its strings"),
+    );
+  });
+
+  test("bound the classes of all rows together", async () => {
+    const input = { name: "IN", datatype: "INT8", shape: [2, 600_000], bytes: Buffer.alloc(1_200_000) };
+    const outputs = [{ name: "OUT", parameters: { classification: { int64_param: 600_000 } } }];
+    expect(await grpc.infer("echo_INT8", [input], { outputs })).toMatchObject({
+      status: "INVALID_ARGUMENT",
+      error: expect.stringContaining("at most 1000000 in all"),
+    });
   });
 });

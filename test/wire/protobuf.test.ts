@@ -121,7 +121,7 @@ describe("requests that Python wrote", () => {
     );
   });
 
-  const comparable = (request) => ({
+  const comparable = ({ messageBytes: _, ...request }) => ({
     ...request,
     inputs: request.inputs.map(({ name, datatype, shape, bytes }) => ({
       name,
@@ -134,6 +134,15 @@ describe("requests that Python wrote", () => {
   test("are decoded", () => {
     for (const [at, request] of requests.entries())
       expect(comparable(decode(encoded[at]))).toEqual(comparable(request));
+  });
+
+  test("carry the size of the message that they keep in memory", () => {
+    for (const bytes of encoded) {
+      const { inputs, messageBytes } = decode(bytes);
+      if (inputs.length === 0) expect(messageBytes).toBe(0);
+      else expect([0, bytes.length]).toContain(messageBytes);
+    }
+    expect(encoded.some((bytes) => decode(bytes).messageBytes > 0)).toBe(true);
   });
 
   test("may have fields that we do not know", () => {
@@ -242,4 +251,11 @@ test("Python reads the responses that we write", async () => {
       streamError === undefined ? expected : { error_message: streamError, infer_response: expected },
     );
   });
+});
+
+test("a response that no gRPC message can hold is refused", () => {
+  const bytes = Buffer.allocUnsafeSlow(1 << 24);
+  const outputs = Array(128).fill({ name: "OUT", datatype: "UINT8", shape: [bytes.length], bytes });
+  const response = { modelName: "m", modelVersion: 1, id: "", parameters: undefined, outputs };
+  expect(() => encodeModelInferResponse(response)).toThrow("a gRPC message holds at most");
 });

@@ -23,7 +23,7 @@ const LARGEST_COPIED_OUTPUT = 4095;
 const LARGEST_PREPARED_RUN = 64 << 10;
 
 /** ONNX Runtime reports most inputs that do not suit a graph as general failures. */
-const CALLERS_FAULT = /broadcast|dimension|shape|out of (data )?(bounds|range)|division by zero/i;
+const CALLERS_FAULT = /broadcast|dimension|shape|out of (data )?(bounds|range)|(division|modulo) by zero/i;
 
 function takeOutputs(result: RunResult, names: readonly string[]): Tensor[] {
   const ort = ortApi();

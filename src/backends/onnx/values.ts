@@ -1,7 +1,8 @@
 // Converts between tensors and ONNX Runtime's values.
-import { LENGTH_PREFIX, unpackStrings, writeLengthPrefix } from "../../core/byte-strings.js";
+import { constants } from "node:buffer";
+import { LENGTH_PREFIX, skipStrings, writeLengthPrefix } from "../../core/byte-strings.js";
 import { type Datatype, ELEMENT_SIZE } from "../../core/datatype.js";
-import { NesoError } from "../../core/error.js";
+import { invalidArgument, NesoError } from "../../core/error.js";
 import { elementCount, type Tensor } from "../../core/tensor.js";
 import { type Address, addressOf, copyInto, viewOf } from "../../platform/native.js";
 import { ortApi } from "./c-api.js";
@@ -47,13 +48,17 @@ export function createValue({ datatype, shape, address, length }: NativeTensor):
   const value = ort.CreateTensorAsOrtValue(ort.allocator, shape, shape.length, type);
   try {
     // Sizing each element and copying into it keeps NUL bytes, where the C-string calls would cut.
-    unpackStrings(viewOf(address, length)).forEach((element, index) => {
+    const bytes = viewOf(address, length);
+    for (let index = 0, at = 0; at < length; index++) {
+      const start = at + LENGTH_PREFIX;
+      at = skipStrings(bytes, at, 1);
+      if (at === start) continue;
       copyInto(
-        ort.GetResizedStringTensorElementBuffer(value, index, element.length),
-        element,
-        element.length,
+        ort.GetResizedStringTensorElementBuffer(value, index, at - start),
+        address + start,
+        at - start,
       );
-    });
+    }
     return value;
   } catch (error) {
     ort.ReleaseValue(value);
@@ -84,12 +89,11 @@ function readTensor(value: Address): NativeTensor | BuiltTensor {
   ort.ReleaseTensorTypeAndShapeInfo(info);
   const count = elementCount(shape);
   if (datatype === "BYTES") return { datatype, shape, bytes: readStrings(value, count) };
-  return {
-    datatype,
-    shape,
-    address: ort.GetTensorMutableData(value),
-    length: count * ELEMENT_SIZE[datatype],
-  };
+  const length = count * ELEMENT_SIZE[datatype];
+  if (length > constants.MAX_LENGTH) {
+    throw invalidArgument(`an output of ${length} bytes exceeds Node's limit of ${constants.MAX_LENGTH}`);
+  }
+  return { datatype, shape, address: ort.GetTensorMutableData(value), length };
 }
 
 /** One row for each map, with its values in the order of their sorted keys. */

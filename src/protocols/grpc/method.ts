@@ -14,6 +14,9 @@ export interface LongCall {
   stop(): void;
 }
 
+/** Decoding runs on the event loop, and only a load, which can carry files, has a use for more. */
+const LARGEST_SMALL_MESSAGE = 1 << 20;
+
 /** A method's messages as plain objects, through protobufjs. The schema is read at the first use. */
 export class MessageCodec<Request> {
   readonly #service: string;
@@ -34,6 +37,11 @@ export class MessageCodec<Request> {
 
   decode({ bytes }: OwnedBytes): Request {
     const type = this.#type("resolvedRequestType");
+    if (bytes.length > LARGEST_SMALL_MESSAGE && this.#method !== "RepositoryModelLoad") {
+      throw invalidArgument(
+        `a ${type.name} of ${bytes.length} bytes exceeds the maximum allowed value of ${LARGEST_SMALL_MESSAGE}`,
+      );
+    }
     try {
       // Byte fields are views, and the message is only borrowed.
       return type.decode(Buffer.from(bytes)) as Request;

@@ -62,7 +62,8 @@ export class StreamInfer implements CallHandler, LongCall {
       if (this.#stopping) throw new NesoError("unavailable", "Server is stopping");
       const wantsEmptyFinal = request.parameters?.get(EMPTY_FINAL) === true;
       request.parameters?.delete(EMPTY_FINAL);
-      const emptyFinal = wantsEmptyFinal ? { ...bareResponse(id), modelName: request.modelName } : undefined;
+      const { modelName, modelVersion } = request;
+      const emptyFinal = wantsEmptyFinal ? { ...bareResponse(id), modelName, modelVersion } : undefined;
       slot.inference = engine.infer(request, this.#sinkFor(slot, id, emptyFinal));
       if (slot.inference.decoupled && this.#slots.delete(slot)) this.#unordered.add(slot);
       this.#pace();
@@ -74,8 +75,7 @@ export class StreamInfer implements CallHandler, LongCall {
 
   #sinkFor(slot: Slot, id: string, emptyFinal: InferResponse | undefined): ResponseSink {
     const deliver = (response: InferResponse | undefined, error: string, final: boolean): boolean => {
-      const parameters = new Map(response?.parameters).set(FINAL, final);
-      const parts = response && encodeModelInferResponse({ ...response, parameters }, error);
+      const parts = response && this.#encode(response, error, final);
       if (this.#unordered.has(slot)) {
         if (parts) this.#call.send(parts);
         if (final) this.#unordered.delete(slot);
@@ -94,6 +94,17 @@ export class StreamInfer implements CallHandler, LongCall {
         return deliver(bareResponse(id), error.message || error.code, final);
       },
     };
+  }
+
+  /** A response that cannot be encoded becomes an error, since a throw would reach the backend. */
+  #encode(response: InferResponse, error: string, final: boolean): OwnedBytes[] {
+    try {
+      const parameters = new Map(response.parameters).set(FINAL, final);
+      return encodeModelInferResponse({ ...response, parameters }, error);
+    } catch (thrown) {
+      const failed = { ...bareResponse(response.id), parameters: new Map([[FINAL, final]]) };
+      return encodeModelInferResponse(failed, errorForClient(thrown, this.#context.log).message);
+    }
   }
 
   get #openRequests(): number {

@@ -68,7 +68,8 @@ class InferExchange implements BodyReader, ResponseSink {
 
   received(body: OwnedBytes): void {
     const headerLength = this.#headerLength ?? body.bytes.length;
-    if (this.#compression === undefined && headerLength < LARGE_JSON_BYTES) this.#submit(this.#decode(body));
+    if (this.#compression === undefined && headerLength < LARGE_JSON_BYTES)
+      this.#submit(this.#decode(body), body);
     else this.#receiveOffLoop(body).catch((thrown: unknown) => this.#exchange.fail(thrown));
   }
 
@@ -92,7 +93,7 @@ class InferExchange implements BodyReader, ResponseSink {
         headerLength < LARGE_JSON_BYTES
           ? this.#decode(body)
           : await decodeLargeRequest(body, headerLength, this.#jsonContext());
-      if (!this.#exchange.hungUp) this.#submit(decoded);
+      if (!this.#exchange.hungUp) this.#submit(decoded, body);
     } finally {
       receiveBudget.give(charged);
       received.owner?.release();
@@ -123,12 +124,13 @@ class InferExchange implements BodyReader, ResponseSink {
     };
   }
 
-  #submit(decoded: HttpInferRequest): void {
+  #submit(decoded: HttpInferRequest, body: OwnedBytes): void {
     const { id, parameters, inputs, outputs } = decoded;
     const { name: modelName, version: modelVersion } = this.#target;
+    const messageBytes = this.#headerLength === undefined ? 0 : body.bytes.length;
     this.#decoded = decoded;
     const call = this.#context.engine.infer(
-      { modelName, modelVersion, id, parameters, inputs, outputs },
+      { modelName, modelVersion, id, parameters, inputs, outputs, messageBytes },
       this,
     );
     this.#exchange.onHangUp(() => call.cancel());

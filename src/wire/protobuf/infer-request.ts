@@ -178,7 +178,8 @@ export function decodeModelInferRequest(message: OwnedBytes, limit: number): Inf
           "raw_input_contents; it needs one for each input, or none",
       );
     }
-    return { modelName, modelVersion: parseVersion(version), id, parameters, inputs, outputs };
+    const messageBytes = raws.length > 0 ? message.bytes.length : 0;
+    return { modelName, modelVersion: parseVersion(version), id, parameters, inputs, outputs, messageBytes };
   } catch (thrown) {
     throw new UndecodableRequest(toNesoError(thrown), id);
   }

@@ -1,8 +1,9 @@
 // Encodes inference responses as framed gRPC messages. Large tensors are left where they are.
+import { invalidArgument, quote } from "../../core/error.js";
 import type { OwnedBytes } from "../../core/owner.js";
 import type { InferResponse, ParameterValue } from "../../core/request.js";
 import type { Tensor } from "../../core/tensor.js";
-import { FRAME_HEADER, writeFrameHeader } from "../grpc-framing.js";
+import { FRAME_HEADER, LARGEST_MESSAGE, writeFrameHeader } from "../grpc-framing.js";
 import { SMALLEST_UNCOPIED, unowned } from "../parts.js";
 import { DELIMITED, FIXED64, tag, VARINT } from "./reader.js";
 
@@ -120,6 +121,11 @@ export function encodeModelInferResponse(response: InferResponse, streamError?: 
     if (output.bytes.length >= SMALLEST_UNCOPIED) uncopied += output.bytes.length;
   }
   const total = streamError === undefined ? size : textSize(streamError) + fieldSize(size);
+  if (total > LARGEST_MESSAGE) {
+    throw invalidArgument(
+      `the response of model ${quote(modelName)} takes ${total} bytes, and a gRPC message holds at most ${LARGEST_MESSAGE}`,
+    );
+  }
 
   const writer = new Writer(FRAME_HEADER + total - uncopied, FRAME_HEADER);
   writeFrameHeader(writer.buffer, total);

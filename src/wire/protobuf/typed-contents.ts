@@ -72,12 +72,18 @@ function writeIntegers(
   const [least, most] = (INTEGER_RANGE[datatype] ?? [0n, 1n]).map(Number) as [number, number];
   let at = start;
   for (; run.more; at += size) {
-    if (size === 8) {
-      into.writeBigUInt64LE(run.uint64(), at);
-      continue;
-    }
     const from = run.at;
     let value = run.uint();
+    if (size === 8) {
+      // Most values are small, and a bigint for each would hold up the event loop.
+      if (value < 2 ** 32) {
+        into.writeUInt32LE(0, into.writeUInt32LE(value, at));
+      } else {
+        run.at = from;
+        into.writeBigUInt64LE(run.uint64(), at);
+      }
+      continue;
+    }
     if (signed && value > most) {
       // A negative int32 is sent as ten bytes, or by some encoders as five.
       run.at = from;
