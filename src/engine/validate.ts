@@ -18,6 +18,9 @@ export interface CheckedRequest extends SortedParameters {
   readonly inputBytes: number;
 }
 
+/** A runtime makes an object of each BYTES element, so an empty one is far from free. */
+const STRING_OVERHEAD_BYTES = 64;
+
 function listOf(names: Iterable<string>): string {
   return `[${[...names].map(quote).join(",")}]`;
 }
@@ -145,6 +148,7 @@ export function checkRequest(request: InferRequest, model: ModelInterface): Chec
     slots[port.index] = tensor;
     if (!port.optional) required++;
     inputBytes += tensor.bytes.length;
+    if (tensor.datatype === "BYTES") inputBytes += elementCount(tensor.shape) * STRING_OVERHEAD_BYTES;
     varies ||= port.splitsBatches;
   }
   if (required < model.requiredInputs) throw missingInputs(request.inputs, model);

@@ -150,6 +150,18 @@ describe("--max-queue-bytes", () => {
     await eventually(() => pending(server, "gate")).toBe(0);
   });
 
+  test("counts each BYTES element, however short", async () => {
+    const strings = (count) => ({
+      body: JSON.stringify({
+        inputs: [{ name: "IN", datatype: "BYTES", shape: [1, count], data: new Array(count).fill("") }],
+      }),
+    });
+    expect((await call(server.http, inferPath("echo_BYTES"), strings(1000))).status).toBe(200);
+    expect(await call(server.http, inferPath("echo_BYTES"), strings(50_000))).toMatchObject(
+      refusal(400, "larger than the whole queue"),
+    );
+  });
+
   test("bounds the bodies that are still arriving", async () => {
     const unfinished = wireRequest("echo_INT32", bodyOfSize(600_000)).subarray(0, -1);
     const sockets = await Promise.all(times(2, () => openSocket(server.http)));

@@ -16,7 +16,7 @@ const CONNECTION_WINDOW = 32 << 20;
 const MAX_FRAME = 4 << 20;
 
 /** Node counts unsent replies against this, in megabytes, and its default of 10 would reset good calls. */
-const MAX_SESSION_MEMORY_MB = 4096;
+const MAX_SESSION_MEMORY_MB = 1024;
 
 export function serveGrpc(endpoint: Endpoint, context: ProtocolContext & CallContext): Promise<Listener> {
   const longCalls = new Set<LongCall>();

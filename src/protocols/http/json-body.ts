@@ -20,13 +20,18 @@ function checkStructure(bytes: Uint8Array): void {
   }
 }
 
-/** For the small bodies of administrative routes. An empty one is an empty object. */
-export function readJsonObject(exchange: Exchange, limit: number): Promise<Record<string, unknown>> {
+/** For administrative routes. Only one that takes files has a `limit`. An empty body is an empty object. */
+export function readJsonObject(exchange: Exchange, limit?: number): Promise<Record<string, unknown>> {
   return new Promise((resolve) => {
     exchange.readBody({
-      bodyLimit: limit,
+      bodyLimit: limit ?? MOST_STRUCTURE_BYTES,
       alignedAt: 0,
-      tooLarge: (size) => bodyTooLarge(size, limit),
+      tooLarge: (size) =>
+        limit === undefined
+          ? invalidArgument(
+              `a body of ${size} bytes exceeds the maximum allowed value of ${MOST_STRUCTURE_BYTES} for this route`,
+            )
+          : bodyTooLarge(size, limit),
       received({ bytes }) {
         checkStructure(bytes);
         let value: unknown;

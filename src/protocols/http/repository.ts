@@ -5,10 +5,8 @@ import type { Exchange } from "./exchange.js";
 import type { HttpContext } from "./infer.js";
 import { readJsonObject } from "./json-body.js";
 
-const MAX_SMALL_BODY = 1 << 20;
-
 export async function repositoryIndex(exchange: Exchange, engine: Engine): Promise<void> {
-  const { ready = false } = await readJsonObject(exchange, MAX_SMALL_BODY);
+  const { ready = false } = await readJsonObject(exchange);
   if (typeof ready !== "boolean") throw invalidArgument("'ready' must be true or false");
   exchange.replyJson(await engine.repositoryIndex(ready));
 }
@@ -30,7 +28,7 @@ export async function loadModel(exchange: Exchange, name: string, context: HttpC
 
 /** `unload_dependents` is accepted and changes nothing, since no model is ever loaded on another's behalf. */
 export async function unloadModel(exchange: Exchange, name: string, engine: Engine): Promise<void> {
-  await readJsonObject(exchange, MAX_SMALL_BODY);
+  await readJsonObject(exchange);
   await engine.control.unload(name);
   exchange.reply(200, [], []);
 }
