@@ -134,6 +134,7 @@ export class Engine {
   async isReady(): Promise<boolean> {
     if (this.#state !== "serving") return false;
     if (!this.#options.strictReadiness) return true;
+    if (this.repository.lacksVersions) return false;
     const settled = this.#reconciler
       .names()
       .flatMap((name) => this.#reconciler.statuses(name))

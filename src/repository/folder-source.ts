@@ -7,7 +7,7 @@ import type { Log } from "../core/log.js";
 import { nearest } from "../core/suggest.js";
 import { fingerprintFolder } from "./fingerprint.js";
 import { type FolderListing, listFolder, readSmallFile } from "./folder.js";
-import type { ModelSource, ModelSpec } from "./source.js";
+import { type ModelSource, type ModelSpec, NoVersionError } from "./source.js";
 import { explainNearVersion, selectVersions, versionOfFolder } from "./versions.js";
 
 export const CONFIG_FILE = "config.pbtxt";
@@ -79,7 +79,7 @@ export class FolderSource implements ModelSource {
       .flatMap((folder) => versionOfFolder(folder) ?? [])
       .sort((a, b) => a - b);
     if (available.length === 0) {
-      throw invalidArgument(
+      throw new NoVersionError(
         `at least one version must be available: ${explainNoVersion(directory, listing)}`,
       );
     }
@@ -91,7 +91,7 @@ export class FolderSource implements ModelSource {
     }
     const selected = selectVersions(available, config.version_policy);
     if (selected.length === 0) {
-      throw invalidArgument(
+      throw new NoVersionError(
         "at least one version must be available, but version_policy selects none of the versions " +
           `in ${directory}: ${available.join(", ")}`,
       );

@@ -4,7 +4,7 @@ import type { LoadOverride } from "../core/host.js";
 import type { Log } from "../core/log.js";
 import { didYouMean } from "../core/suggest.js";
 import { type Reconciler, reasonOf, type Servable, UNLOADED, type VersionState } from "./reconciler.js";
-import type { ModelSource, ModelSpec } from "./source.js";
+import { type ModelSource, type ModelSpec, NoVersionError } from "./source.js";
 import { describeUpload } from "./upload.js";
 
 /** One row of the repository index. A model that was never loaded has only its name. */
@@ -26,7 +26,7 @@ export class Repository<Model extends Servable> {
   readonly #reconciler: Reconciler<Model>;
   readonly #log: Log;
   /** Models that were refused before any version began to load, with the reason. */
-  readonly #rejected = new Map<string, string>();
+  readonly #rejected = new Map<string, { reason: string; noVersion: boolean }>();
   #started = false;
 
   constructor(sources: readonly ModelSource[], reconciler: Reconciler<Model>, log: Log) {
@@ -80,6 +80,13 @@ export class Repository<Model extends Servable> {
     return this.statuses().filter(({ state, reason }) => state === "UNAVAILABLE" && reason !== UNLOADED);
   }
 
+  /** Whether a model that ought to serve does not, for want of a version. */
+  get lacksVersions(): boolean {
+    return [...this.#rejected].some(
+      ([name, { noVersion }]) => noVersion && this.#reconciler.serving(name).length === 0,
+    );
+  }
+
   #entriesOf(name: string): IndexEntry[] {
     const statuses = this.#reconciler.statuses(name);
     if (statuses.length > 0) {
@@ -90,7 +97,7 @@ export class Repository<Model extends Servable> {
         ...(reason && { reason }),
       }));
     }
-    const reason = this.#rejected.get(name);
+    const reason = this.#rejected.get(name)?.reason;
     return [reason === undefined ? { name } : { name, state: "UNAVAILABLE", reason }];
   }
 
@@ -111,8 +118,10 @@ export class Repository<Model extends Servable> {
       const error = toNesoError(thrown);
       const duplicate = (found.get(name)?.length ?? 0) > 1;
       // A name that was only ever mistyped in a call is not worth remembering.
-      if (found.has(name) || !this.#started)
-        this.#rejected.set(name, duplicate ? DUPLICATE : reasonOf(error));
+      if (found.has(name) || !this.#started) {
+        const reason = duplicate ? DUPLICATE : reasonOf(error);
+        this.#rejected.set(name, { reason, noVersion: error instanceof NoVersionError });
+      }
       this.#log.error(`failed to load ${quote(name)}: ${error.message}`);
       const message = `failed to load ${quote(name)}, failed to poll from model repository: ${error.message}`;
       throw new NesoError(error.code, message);

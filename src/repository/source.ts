@@ -1,4 +1,12 @@
 import type { ModelConfig } from "../config/types.js";
+import { NesoError } from "../core/error.js";
+
+/** The model is described well enough, but has nothing to load. */
+export class NoVersionError extends NesoError {
+  constructor(message: string) {
+    super("invalid_argument", message);
+  }
+}
 
 export interface VersionSpec {
   readonly version: number;

@@ -15,6 +15,7 @@ test("any failure stops the start, and the error names every model that failed",
 test.for([
   ["a failed version", true, false, BAD_FILE],
   ["a failed version", false, true, BAD_FILE],
+  ["a model without versions", true, false, { "bare/config.pbtxt": 'backend: "onnxruntime"' }],
   ["a config that does not parse", true, true, BAD_CONFIG],
 ])("with %s and strict readiness %s, ready is %s", async ([, strictReadiness, ready, broken]) => {
   const server = await serveTree({ ...GOOD, ...broken }, { exitOnError: false, strictReadiness });
