@@ -89,10 +89,8 @@ class Executor:
                 )
             )
         if not isinstance(returned, (list, tuple)):
-            expected = "a list with an InferenceResponse for each request"
-            return repeat(
-                self._failure(f"execute must return {expected}, but it returned {type_name(returned)}")
-            )
+            expected = "Expected a list in the execute return, with an InferenceResponse for each request"
+            return repeat(self._failure(f"{expected}, but got {type_name(returned)}"))
         if len(returned) != len(senders):
             counts = f"execute was given {len(senders)} and returned {len(returned)}"
             return repeat(
@@ -116,7 +114,8 @@ class Executor:
         if sender._rescheduled:
             return self._failure(f"execute must return None for a rescheduled request, not {type_name(item)}")
         if not isinstance(item, InferenceResponse):
-            return self._failure(f"execute must return InferenceResponse objects, not {type_name(item)}")
+            expected = "Expected an 'InferenceResponse' object in the execute function return list"
+            return self._failure(f"{expected}, but got {type_name(item)}")
         return item
 
     def _failure(self, reason: str) -> InferenceResponse:
