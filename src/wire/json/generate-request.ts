@@ -28,10 +28,10 @@ export interface GenerateRequest {
 
 /** Counts without taking. Nesting is refused where flattening it would lose the shape that it stands for. */
 function countElements(scanner: Scanner): number {
-  if (scanner.peek() !== OPEN_ARRAY) return 1;
+  const isArray = scanner.peek() === OPEN_ARRAY;
   const start = scanner.at;
-  let count = 0;
-  for (let more = scanner.firstItem(""); more; more = scanner.nextItem(), count++) {
+  let count = isArray ? 0 : scanner.skipValue();
+  for (let more = isArray && scanner.firstItem(""); more; more = scanner.nextItem(), count++) {
     if (scanner.skipValue(1) === 1) continue;
     throw scanner.fault(
       `expected one value or a flat array, got nested arrays at byte ${start}: the infer route takes shapes`,
