@@ -7,8 +7,6 @@ import json
 import numpy as np
 import triton_python_backend_utils as pb_utils
 
-CODES = [name for name in dir(pb_utils.TritonError) if name.isupper()]
-
 
 def make_request(model, inputs, outputs, **options):
     tensors = [
@@ -28,7 +26,8 @@ def plain(tensor):
 def described(response):
     if response.has_error():
         error = response.error()
-        code = next(name for name in CODES if getattr(pb_utils.TritonError, name) == error.code())
+        codes = filter(str.isupper, dir(pb_utils.TritonError))
+        code = next(name for name in codes if getattr(pb_utils.TritonError, name) == error.code())
         return {"status": code, "error": error.message()}
     return {tensor.name(): plain(tensor) for tensor in response.output_tensors()}
 

@@ -8,8 +8,6 @@ import triton_python_backend_utils as pb_utils
 
 from . import beside_model
 
-ERROR_CODES = [name for name in dir(pb_utils.TritonError) if name.isupper()]
-
 
 def raised(action):
     try:
@@ -110,8 +108,9 @@ class TritonPythonModel:
     def errors(self, _request):
         plain = pb_utils.TritonError("plain")
         response = pb_utils.InferenceResponse(error=plain)
+        codes = filter(str.isupper, dir(pb_utils.TritonError))
         return {
-            "codes": {name: int(getattr(pb_utils.TritonError, name)) for name in ERROR_CODES},
+            "codes": {name: int(getattr(pb_utils.TritonError, name)) for name in codes},
             "default": [plain.message(), plain.code() == pb_utils.TritonError.INTERNAL],
             "response": [response.has_error(), response.error().message(), response.output_tensors()],
         }
