@@ -65,6 +65,8 @@ server="$environment/${SERVER}"
 export PATH="$environment/bin:$PATH"
 export LD_LIBRARY_PATH="${libraryFolder}"
 unset PYTHONHOME PYTHONPATH
+# Triton starts them through bash, which reads ~/.bashrc, and so may change the path, if its input is a socket.
+exec </dev/null
 exec "$server/bin/tritonserver" \\
   --backend-directory="$server/backends" --cache-directory="$server/caches" \\
   --http-address=127.0.0.1 --grpc-address=127.0.0.1 --metrics-address=127.0.0.1 "$@"
