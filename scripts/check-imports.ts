@@ -23,7 +23,8 @@ const ALLOWED: Readonly<Record<string, readonly string[]>> = {
   engine: [...BELOW_ENGINE, "scheduling", "repository"],
   protocols: [...SHARED, "config", "engine"],
   client: ["core", "wire"],
-  index: [...BELOW_ENGINE, "table", "repository", "engine", "protocols"],
+  bench: ["core", "platform", "wire", "client"],
+  index: [...BELOW_ENGINE, "table", "scheduling", "repository", "engine", "protocols"],
   cli: [...BELOW_ENGINE, "backend", "repository", "index"],
 };
 

@@ -16,6 +16,8 @@ import { listenAll, type Service } from "./protocols/listen-all.js";
 import type { Listener } from "./protocols/listener.js";
 import { FileSource } from "./repository/file-source.js";
 import { FolderSource } from "./repository/folder-source.js";
+import { openCache } from "./scheduling/cache/index.js";
+import { RateLimiter } from "./scheduling/rate-limiter.js";
 import { createLog } from "./telemetry/logger.js";
 import { formatTable } from "./telemetry/table.js";
 
@@ -105,6 +107,8 @@ export async function createServer(options: ServerOptions = {}): Promise<Server>
     ],
     findBackend: (config) => findBackend(config, resolved.backendDirectory),
     queueBudget: new ByteBudget(resolved.maxQueueBytes),
+    limiter: resolved.rateLimit && new RateLimiter(resolved.rateLimit, systemClock),
+    cache: options.cache && (await openCache(options.cache, systemClock, log)),
     abandoned: patience.signal,
     clock: systemClock,
     log,

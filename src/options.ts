@@ -37,6 +37,14 @@ export interface ServerOptions {
   backendConfig?: Readonly<Record<string, Readonly<Record<string, string>>>>;
   /** The most input that may wait in all queues together. Default: 512 MiB. */
   maxQueueBytes?: number;
+  /** How many requests may wait for a model whose config sets no bound. Default: 1,024, or more in a burst. */
+  maxQueueSize?: number;
+  /** Turns the rate limiter on. A resource that is not listed is as large as the largest need for it. */
+  rateLimit?: { resources?: Readonly<Record<string, number>> };
+  /** The response cache, for models that ask for it: "local" with a `size` in bytes, or "redis". */
+  cache?: { kind: string; settings: Readonly<Record<string, string>> };
+  /** Lets clients pass tensors in system shared memory. Default: false. */
+  allowClientShm?: boolean;
   /** The name in the server's metadata. Default: "neso". */
   id?: string;
   /** The address of every listener that names none. Default: `NESO_HOST`, or else 127.0.0.1. */
@@ -125,6 +133,16 @@ export function resolveOptions(options: ServerOptions) {
     concurrentLoads: whole("modelLoadThreadCount", options.modelLoadThreadCount, 4, 1, 1024),
     loadRetries: whole("modelLoadRetryCount", options.modelLoadRetryCount, 0, 0, 1000),
     maxQueueBytes: whole("maxQueueBytes", options.maxQueueBytes, 512 << 20, 1, Number.MAX_SAFE_INTEGER),
+    maxQueueSize: whole("maxQueueSize", options.maxQueueSize, 0, 1, MAX_BYTES_SETTING),
+    rateLimit:
+      options.rateLimit &&
+      new Map(
+        Object.entries(options.rateLimit.resources ?? {}).map(([name, count]) => [
+          name,
+          whole(`the resource '${name}'`, count, 0, 0, MAX_BYTES_SETTING),
+        ]),
+      ),
+    allowClientShm: options.allowClientShm ?? false,
     maxInputBytes: whole(
       "http.maxInputSize",
       (http || undefined)?.maxInputSize,

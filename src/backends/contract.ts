@@ -1,4 +1,4 @@
-import type { ModelConfig } from "../config/types.js";
+import type { InstanceGroup, ModelConfig } from "../config/types.js";
 import { invalidArgument, type NesoError } from "../core/error.js";
 import type { ModelHost } from "../core/host.js";
 import type { Log } from "../core/log.js";
@@ -44,22 +44,31 @@ export interface ComputeTimes {
 }
 
 export interface Instance {
+  /** How many batches it can hold at once. Absent means one. */
+  readonly concurrency?: number | undefined;
   /** False while it is being restarted. */
-  readonly available?: boolean;
+  readonly available?: boolean | undefined;
   /**
    * Runs one batch, and never throws. `finished` is called exactly once, when the instance can take
    * another; calling it before answering lets the next batch compute while these answers are encoded.
    * A task's inputs stay valid until both that call and the task's end.
    */
   execute(tasks: readonly Task[], finished: (times: ComputeTimes) => void): void;
+  /** For one that goes before its model does. It has no batch, but may still hold tasks, and waits for them. */
+  close?(): Promise<void>;
+}
+
+export interface InstanceIdentity {
+  readonly name: string;
+  readonly group: InstanceGroup;
 }
 
 export interface BackendModel {
   /**
-   * Called once the completed config has been validated. Gives the instances that take requests, each as
-   * often as it can hold a batch. `availabilityChanged` is for when one of them becomes available.
+   * Called once the completed config has been validated, and again whenever it gains instances. Gives a
+   * separate object for each, or leaves none running. `availabilityChanged` is for when one becomes available.
    */
-  start(availabilityChanged: () => void): Promise<Instance[]>;
+  start(identities: readonly InstanceIdentity[], availabilityChanged: () => void): Promise<Instance[]>;
   /** For a model that can stop being ready while it is loaded. */
   isReady?(): Promise<boolean>;
   /** Called when no task is left, or when a later step of loading failed. */
@@ -89,7 +98,7 @@ export interface Backend {
 }
 
 /** How many instances take requests. A passive one never does. */
-export function activeInstanceCount(config: ModelConfig): number {
+function activeInstanceCount(config: ModelConfig): number {
   return config.instance_group.reduce((count, group) => count + (group.passive ? 0 : group.count), 0);
 }
 

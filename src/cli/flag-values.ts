@@ -46,6 +46,27 @@ export function backendSetting(text: string, earlier: BackendConfig = {}): Backe
   return { ...earlier, [backend]: { ...earlier[backend], [key]: value } };
 }
 
+export function rateLimitMode(text: string): boolean {
+  return oneOf(["off", "execution_count"])(text) !== "off";
+}
+
+export function rateLimitResource(
+  text: string,
+  earlier: Record<string, number> = {},
+): Record<string, number> {
+  const [, name, count, device = "0"] = /^([^:]+):(\d+)(?::(\d+))?$/.exec(text) ?? [];
+  if (name === undefined) throw new InvalidArgumentError("It must be <name>:<count>[:<device>].");
+  // Instances on the CPU count as device 0.
+  return Number(device) === 0 ? { ...earlier, [name]: integer(0, 2 ** 31 - 1)(count!) } : earlier;
+}
+
+export function cacheSetting(text: string, earlier?: ServerOptions["cache"]): ServerOptions["cache"] {
+  const [, kind, key, value = ""] = /^([^,=]+),([^,=]+)=(.*)$/s.exec(text) ?? [];
+  if (kind === undefined) throw new InvalidArgumentError("It must be <cache>,<key>=<value>.");
+  if (earlier && earlier.kind !== kind) throw new InvalidArgumentError("There can be only one cache.");
+  return { kind, settings: { ...earlier?.settings, [key!]: value } };
+}
+
 type MetricsConfig = Exclude<ServerOptions["metrics"], false | undefined>;
 
 /** Each is `quantile:error`. The error is always 1% of the value here, so only the quantile is kept. */

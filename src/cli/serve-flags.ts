@@ -1,7 +1,18 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { MAX_BYTES_SETTING, type ServerOptions } from "../options.js";
 import { LOG_FORMATS, type LogFormat, type LogSettings } from "../telemetry/logger.js";
-import { boolean, integer, metricsSetting, oneOf, port, repeated, verbosity } from "./flag-values.js";
+import {
+  boolean,
+  cacheSetting,
+  integer,
+  metricsSetting,
+  oneOf,
+  port,
+  rateLimitMode,
+  rateLimitResource,
+  repeated,
+  verbosity,
+} from "./flag-values.js";
 import { addModelFlags, type ModelFlags, modelOptions } from "./model-flags.js";
 
 const COMPRESSIONS = ["none", "low", "medium", "high"] as const;
@@ -15,6 +26,12 @@ export interface ServeFlags extends ModelFlags {
   strictReadiness?: boolean;
   exitTimeoutSecs?: number;
   maxQueueBytes?: number;
+  maxQueueSize?: number;
+  rateLimit?: boolean;
+  rateLimitResource?: Record<string, number>;
+  cacheConfig?: ServerOptions["cache"];
+  responseCacheByteSize?: number;
+  allowClientShm?: boolean;
   id?: string;
   host?: string;
   corsOrigin?: string[];
@@ -62,6 +79,22 @@ export function addServeFlags(command: Command): Command {
     )
     .option("--cors-origin <origin>", "a web origin that may call the server, or *; repeatable", repeated)
     .option("--id <name>", "the name in the server's metadata (neso)")
+    .option("--allow-client-shm <bool>", "let clients use system shared memory (false)", boolean)
+    .optionsGroup("Scheduling:")
+    .option(
+      "--max-queue-size <n>",
+      "how many requests may wait for a model (1,024, or more in a burst)",
+      integer(1, MAX_BYTES_SETTING),
+    )
+    .option("--rate-limit <mode>", "off, or execution_count (off)", rateLimitMode)
+    .option("--rate-limit-resource <size>", "<name>:<count>; repeatable", rateLimitResource)
+    .option("--cache-config <setting>", "local,size=<bytes> or redis,<key>=<value>; repeatable", cacheSetting)
+    .addOption(
+      new Option("--response-cache-byte-size <bytes>")
+        .argParser(integer(0, Number.MAX_SAFE_INTEGER))
+        .conflicts("cacheConfig")
+        .hideHelp(),
+    )
     .optionsGroup("HTTP:")
     .option("--allow-http <bool>", "serve HTTP (true)", boolean)
     .option("--http-address <address>", "its address (--host)")
@@ -114,6 +147,12 @@ export function serverOptions(flags: ServeFlags): ServerOptions & { modelReposit
     strictReadiness: flags.strictReadiness,
     exitTimeoutSecs: flags.exitTimeoutSecs,
     maxQueueBytes: flags.maxQueueBytes,
+    maxQueueSize: flags.maxQueueSize,
+    rateLimit: flags.rateLimit ? { resources: flags.rateLimitResource } : undefined,
+    cache: flags.responseCacheByteSize
+      ? { kind: "local", settings: { size: String(flags.responseCacheByteSize) } }
+      : flags.cacheConfig,
+    allowClientShm: flags.allowClientShm,
     id: flags.id,
     host: flags.host,
     corsOrigins: flags.corsOrigin,

@@ -29,13 +29,13 @@ const IGNORED: Readonly<Record<string, string>> = {
     cuda-virtual-address-size min-supported-compute-capability model-load-gpu-limit enable-peer-access`,
   "Neso has no such pools": `http-thread-count grpc-infer-thread-count grpc-infer-allocation-pool-size
     grpc-max-response-pool-size buffer-manager-thread-count sagemaker-thread-count vertex-ai-thread-count`,
-  "not supported yet": `allow-client-shm repository-poll-secs grpc-server-cert grpc-server-key grpc-root-cert
+  "not supported yet": `repository-poll-secs grpc-server-cert grpc-server-key grpc-root-cert
     grpc-keepalive-time grpc-keepalive-timeout grpc-keepalive-permit-without-calls
     grpc-http2-max-pings-without-data grpc-http2-min-recv-ping-interval-without-data
     grpc-http2-max-ping-strikes grpc-max-connection-age grpc-max-connection-age-grace sagemaker-port
     sagemaker-safe-port-range vertex-ai-port vertex-ai-default-model trace-config trace-file trace-level
-    trace-rate trace-count trace-log-frequency cache-config cache-directory response-cache-byte-size
-    rate-limit rate-limit-resource repoagent-directory host-policy`,
+    trace-rate trace-count trace-log-frequency host-policy`,
+  "caches and agents are built in": "cache-directory repoagent-directory",
 };
 
 const namesIn = (list: string) => list.split(/\s+/);
@@ -48,7 +48,7 @@ export function addTritonFlags(command: Command): Command {
 }
 
 /** These have no short forms, so that adding one can never make a working command line ambiguous. */
-const NESOS_OWN = ["--host", "--max-queue-bytes", "--cors-origin"];
+const NESOS_OWN = ["--host", "--max-queue-bytes", "--max-queue-size", "--cors-origin"];
 
 /** Triton takes any unambiguous start of a flag's name, and scripts do write `--model-repo`. */
 export function expandShortForms(args: readonly string[], command: Command): string[] {

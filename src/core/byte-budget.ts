@@ -8,8 +8,8 @@ export class ByteBudget {
   }
 
   /** Takes all of `bytes` or none. */
-  take(bytes: number): boolean {
-    if (this.used + bytes > this.limit) return false;
+  take(bytes: number, overdraft = 0): boolean {
+    if (this.used + bytes > this.limit + overdraft) return false;
     this.used += bytes;
     return true;
   }

@@ -34,6 +34,8 @@ export interface InferRequest {
   readonly outputs: readonly RequestedOutput[];
   /** Set where names such as `timeout` are the model's own, and mean nothing to the server. */
   readonly plainParameters?: boolean;
+  /** With `plainParameters`: those that speak to the server, already checked. */
+  readonly controls?: Parameters | undefined;
   /** The size of the message that the inputs are views of, all of which stays in memory with them. */
   readonly messageBytes?: number;
 }

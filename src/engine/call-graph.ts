@@ -15,9 +15,14 @@ export interface GraphCall {
   readonly isQueued: boolean;
 }
 
-/** An execution's tasks are calls of one model. */
+/** An execution's tasks are calls of one model, beside any filler rows. */
 function modelOf(execution: Execution): Callee {
-  return (execution[0] as GraphCall).model;
+  return (execution.find((task) => "model" in task) as GraphCall).model;
+}
+
+/** A warm-up runs before its instance takes requests, so nothing can be waiting for it. */
+export function isTracked(execution: Execution): boolean {
+  return execution.some((task) => "model" in task);
 }
 
 function isRunning(execution: Execution): boolean {

@@ -1,9 +1,10 @@
-import type { ComputeTimes, TaskListener } from "../backends/contract.js";
+import type { ComputeTimes, Task, TaskListener } from "../backends/contract.js";
 import { NesoError, toNesoError } from "../core/error.js";
+import type { Execution } from "../core/host.js";
 import { releaseAll } from "../core/owner.js";
 import type { InferCall, InferRequest, InferResponse, Parameters, ResponseSink } from "../core/request.js";
 import type { Tensor } from "../core/tensor.js";
-import type { Job } from "../scheduling/scheduler.js";
+import type { Job, JobWatcher } from "../scheduling/scheduler.js";
 import type { FailureReason } from "../telemetry/model-stats.js";
 import type { GraphCall } from "./call-graph.js";
 import type { ServedModel } from "./served-model.js";
@@ -30,22 +31,26 @@ export class Call implements Job, InferCall, GraphCall {
   readonly model: ServedModel;
   readonly id: string;
   readonly parameters: Parameters | undefined;
-  readonly controls: Parameters | undefined;
-  readonly inputs: readonly Tensor[];
-  readonly outputNames: readonly string[];
+  controls: Parameters | undefined;
+  inputs: readonly Tensor[];
+  outputNames: readonly string[];
   readonly rows: number;
-  readonly batchKey: string;
+  batchKey: string;
+  readonly holds: readonly Execution[] | undefined;
   readonly arrival: number;
   readonly queuedBytes: number;
   previous: Job | undefined = undefined;
   next: Job | undefined = undefined;
+  rank = 0;
+  watcher: JobWatcher | undefined = undefined;
   pinnedTo: object | undefined = undefined;
   listener: TaskListener | undefined = undefined;
-  execution: readonly Job[] | undefined = undefined;
+  execution: Execution | undefined = undefined;
   isQueued = true;
   cancelled = false;
 
   readonly #request: InferRequest;
+  readonly #heldInputs: readonly Tensor[];
   /** Gone once the sender has heard the end. */
   #sink: ResponseSink | undefined;
   #queuedAt: number;
@@ -56,7 +61,13 @@ export class Call implements Job, InferCall, GraphCall {
   #ended = false;
   #failure: FailureReason | undefined = undefined;
 
-  constructor(model: ServedModel, request: InferRequest, checked: CheckedRequest, sink: ResponseSink) {
+  constructor(
+    model: ServedModel,
+    request: InferRequest,
+    checked: CheckedRequest,
+    sink: ResponseSink,
+    holds: readonly Execution[] | undefined,
+  ) {
     this.model = model;
     this.id = request.id;
     this.parameters = checked.parameters;
@@ -68,7 +79,9 @@ export class Call implements Job, InferCall, GraphCall {
     this.arrival = model.clock.now();
     this.queuedBytes = heldBytes(request, checked.inputBytes) + REQUEST_OVERHEAD_BYTES;
     this.#queuedAt = this.arrival;
+    this.holds = holds;
     this.#request = request;
+    this.#heldInputs = checked.inputs;
     this.#sink = sink;
   }
 
@@ -76,14 +89,39 @@ export class Call implements Job, InferCall, GraphCall {
     return this.model.decoupled;
   }
 
+  get priority(): number {
+    return Number(this.controls?.get("priority") ?? 0);
+  }
+
+  get timeoutMs(): number {
+    return Number(this.controls?.get("timeout") ?? 0) / 1000;
+  }
+
   get wasRescheduled(): boolean {
     return this.pinnedTo !== undefined;
   }
 
-  started(now: number, batch: readonly Job[]): void {
+  started(now: number, batch: readonly Task[]): void {
     this.#queueMs += now - this.#queuedAt;
-    this.isQueued = false;
     this.execution = batch;
+    this.#leaveQueue();
+    const { order } = this.model;
+    if (order && !this.#times) this.#sink = order.join(this.#sink!, () => this.resume());
+  }
+
+  refuse(error: NesoError): void {
+    this.#failure ??= error.code === "cancelled" ? "CANCELED" : "REJECTED";
+    this.#leaveQueue();
+    this.fail(error, true);
+  }
+
+  answer(outputs: readonly Tensor[], parameters: Parameters | undefined): void {
+    this.#leaveQueue();
+    this.respond(outputs, true, parameters);
+  }
+
+  #leaveQueue(): void {
+    this.isQueued = false;
     this.model.leftQueue(this);
   }
 
@@ -115,6 +153,7 @@ export class Call implements Job, InferCall, GraphCall {
   respond(outputs: readonly Tensor[] | undefined, final: boolean, parameters?: Parameters): boolean {
     let response: InferResponse | undefined;
     try {
+      if (outputs) this.watcher?.responded(outputs, parameters);
       if (outputs && this.#sink) response = this.model.responseTo(this.#request, outputs, parameters);
     } catch (thrown) {
       this.#failure ??= "OTHER";
@@ -131,7 +170,7 @@ export class Call implements Job, InferCall, GraphCall {
   }
 
   fail(error: NesoError, final: boolean): boolean {
-    this.#failure ??= error.code === "cancelled" ? "CANCELED" : "BACKEND";
+    this.#failure ??= error.code === "cancelled" ? "CANCELED" : this.model.instances ? "BACKEND" : "OTHER";
     const settles = final && this.execution === undefined;
     const keepingUp = this.#sinkFor(final)?.fail(error, final) ?? true;
     if (settles) this.#settle(this.model.clock.now());
@@ -144,8 +183,12 @@ export class Call implements Job, InferCall, GraphCall {
     this.#sink = undefined;
     this.cancelled = true;
     this.#failure ??= "CANCELED";
-    if (this.model.withdraw(this)) this.#settle(this.model.clock.now());
-    else this.listener?.cancelled();
+    if (this.model.withdraw(this)) {
+      this.#leaveQueue();
+      this.#settle(this.model.clock.now());
+    } else {
+      this.listener?.cancelled();
+    }
     sink.fail(new NesoError("cancelled", "the request was cancelled"), true);
   }
 
@@ -166,8 +209,10 @@ export class Call implements Job, InferCall, GraphCall {
   #settle(now: number): void {
     const { stats } = this.model;
     if (this.#failure) stats.recordFailure(this.#failure, now - this.arrival, now);
-    else stats.recordSuccess(this.rows, now - this.arrival, this.#queueMs, this.#times!, now);
-    releaseAll(this.inputs);
-    this.model.released();
+    else if (this.#times) stats.recordSuccess(this.rows, now - this.arrival, this.#queueMs, this.#times, now);
+    else stats.recordAnswerFromCache(now - this.arrival, now);
+    releaseAll(this.#heldInputs);
+    this.watcher?.settled(this.#failure === undefined);
+    this.model.settled(this);
   }
 }

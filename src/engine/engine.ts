@@ -14,6 +14,7 @@ import { PrometheusText } from "../telemetry/prometheus.js";
 import { type ModelStatistics, modelStatistics } from "../telemetry/statistics.js";
 import { stalledSlots } from "./call-graph.js";
 import type { Port } from "./interface.js";
+import type { PartFinder } from "./load-ensemble.js";
 import { type LoadEnvironment, loadModel } from "./load-model.js";
 import { ModelCalls } from "./model-calls.js";
 import { type Asker, type ControlMode, ModelControl } from "./model-control.js";
@@ -35,8 +36,12 @@ export interface EngineOptions extends LoadEnvironment {
 /** Only what is built: clients choose what to call from this list. */
 const EXTENSIONS = [
   "classification",
+  "sequence",
   "model_repository",
+  "model_repository(unload_dependents)",
+  "schedule_policy",
   "model_configuration",
+  "system_shared_memory",
   "binary_tensor_data",
   "parameters",
   "statistics",
@@ -64,7 +69,7 @@ export class Engine {
     });
     this.repository = new Repository(options.sources, this.#reconciler, log);
     this.control = new ModelControl(this.repository, this.#reconciler, options.controlMode);
-    this.#calls = new ModelCalls(this.#reconciler);
+    this.#calls = new ModelCalls(options.limiter);
     this.#machine = metrics.cpu ? new MachineMetrics(metrics.intervalMs, clock.now()) : undefined;
   }
 
@@ -75,6 +80,7 @@ export class Engine {
       infer: (request, sink, holds, stall) =>
         this.#calls.infer(
           spec.name,
+          ({ modelName, modelVersion }) => this.#reconciler.resolve(modelName, modelVersion),
           request,
           sink,
           stall && model ? [...holds, ...stalledSlots(model, stall)] : holds,
@@ -84,8 +90,12 @@ export class Engine {
       isModelReady: (name, wanted) => this.isModelReady(name, wanted),
       createMetricFamily: (name, help, kind) => this.#customMetrics.createFamily(name, help, kind),
     };
+    const parts: PartFinder = {
+      resolve: (name, wanted) => this.#reconciler.resolve(name, wanted),
+      hold: (name, wanted) => this.#calls.hold(spec.name, this.#reconciler.resolve(name, wanted)),
+    };
     try {
-      model = await loadModel(spec, version, this.#options, host);
+      model = await loadModel(spec, version, this.#options, { host, parts });
       return model;
     } finally {
       asker.isLoading = false;
@@ -113,6 +123,7 @@ export class Engine {
     }
     this.control.stop();
     await this.repository.unloadAll();
+    await this.#options.cache?.close();
   }
 
   /**
@@ -207,6 +218,7 @@ export class Engine {
     const now = this.#options.clock.now();
     writeModelMetrics(text, this.#servedModels(), this.#options.metrics, now);
     this.#machine?.write(text, now);
+    this.#options.cache?.writeMetrics(text);
     this.#customMetrics.write(text);
     return text.toString();
   }

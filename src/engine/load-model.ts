@@ -1,5 +1,6 @@
-import { type Backend, backendSetting } from "../backends/contract.js";
-import { cloneConfig } from "../config/location.js";
+import { join } from "node:path";
+import { type Backend, type BackendModel, backendSetting } from "../backends/contract.js";
+import { cloneConfig, configError } from "../config/location.js";
 import { fillSchedulerDefaults } from "../config/normalize.js";
 import type { ModelConfig } from "../config/types.js";
 import { validateConfig } from "../config/validate.js";
@@ -8,14 +9,22 @@ import type { Clock } from "../core/clock.js";
 import type { ModelHost } from "../core/host.js";
 import type { Log } from "../core/log.js";
 import { parseInteger } from "../core/parse-text.js";
+import { readSmallFile } from "../repository/folder.js";
 import { readLabels } from "../repository/labels.js";
 import type { ModelSpec, VersionSpec } from "../repository/source.js";
 import { batchLimits } from "../scheduling/batch-plan.js";
 import { Batcher } from "../scheduling/batcher.js";
+import type { ResponseCache } from "../scheduling/cache/index.js";
+import { queueRules } from "../scheduling/job-queue.js";
+import type { RateLimiter } from "../scheduling/rate-limiter.js";
+import type { InstanceScheduler } from "../scheduling/scheduler.js";
 import type { MetricsSettings } from "../telemetry/metrics-settings.js";
 import { ModelStats } from "../telemetry/model-stats.js";
-import { ServedModel } from "./served-model.js";
+import { InstanceSet } from "./instance-set.js";
+import { loadEnsemble, type PartFinder } from "./load-ensemble.js";
+import { type ModelBody, ServedModel } from "./served-model.js";
 import { refuseUnsupported, unsupportedWarnings } from "./support.js";
+import { prepareWarmUp } from "./warm-up.js";
 
 export interface LoadEnvironment {
   readonly findBackend: (config: ModelConfig) => Promise<Backend>;
@@ -24,9 +33,19 @@ export interface LoadEnvironment {
   readonly autoComplete: boolean;
   readonly metrics: MetricsSettings;
   readonly queueBudget: ByteBudget;
+  /** The bound on a queue whose config has none, or 0. */
+  readonly maxQueueSize: number;
+  readonly limiter: RateLimiter | undefined;
+  readonly cache: ResponseCache | undefined;
   readonly abandoned: AbortSignal;
   readonly clock: Clock;
   readonly log: Log;
+}
+
+/** The rest of the server, as one model sees it. */
+export interface Surroundings {
+  readonly host: ModelHost;
+  readonly parts: PartFinder;
 }
 
 const parseSize = (text: string) => parseInteger(text, 0, 2 ** 31 - 1);
@@ -40,63 +59,118 @@ function histogramBounds(config: ModelConfig): Map<string, readonly number[]> {
   return bounds;
 }
 
-export async function loadModel(
+async function openBackend(
+  config: ModelConfig,
   spec: ModelSpec,
   { version, directory }: VersionSpec,
   environment: LoadEnvironment,
   host: ModelHost,
-): Promise<ServedModel> {
-  const { backendSettings, clock, log, queueBudget } = environment;
-  const began = clock.now();
-  const config = cloneConfig(spec.config);
-  refuseUnsupported(config);
-
+): Promise<BackendModel> {
+  const { backendSettings, autoComplete, abandoned, log } = environment;
   const found = await environment.findBackend(config);
   const settings = {
     ...backendSettings[""],
     ...backendSettings[found.basedOn ?? ""],
     ...backendSettings[config.backend],
   };
-  const backend = await found.open({
+  return found.open({
     config,
     version,
     modelDirectory: spec.directory,
     versionDirectory: directory,
-    autoComplete: environment.autoComplete,
+    autoComplete,
     defaultMaxBatchSize:
       backendSetting(settings, "default-max-batch-size", parseSize, "a whole number") ??
       spec.defaultMaxBatchSize,
     settings,
     host,
-    abandoned: environment.abandoned,
+    abandoned,
     log,
   });
+}
+
+async function createScheduler(
+  config: ModelConfig,
+  directory: string,
+  observer: ModelStats,
+  { maxQueueSize, clock, log }: LoadEnvironment,
+): Promise<InstanceScheduler> {
+  if (config.sequence_batching === undefined) {
+    return new Batcher(
+      batchLimits(config),
+      queueRules(config.dynamic_batching, maxQueueSize),
+      clock,
+      observer,
+    );
+  }
+  const { createSequenceBatcher } = await import("../scheduling/sequence/index.js");
+  const readFile = (path: string, mostBytes: number) => readSmallFile(join(directory, path), mostBytes);
+  return createSequenceBatcher(config, { readFile, maxQueueSize, clock, observer, log });
+}
+
+async function startInstances(
+  config: ModelConfig,
+  directory: string,
+  backend: BackendModel,
+  stats: ModelStats,
+  environment: LoadEnvironment,
+): Promise<ModelBody> {
+  const { limiter, clock, log } = environment;
+  const scheduler = await createScheduler(config, directory, stats, environment);
+  const warmUp = await prepareWarmUp(config, directory, stats, log);
+  const instances = new InstanceSet({ backend, scheduler, limiter, warmUp, clock });
+  await instances.match(config.instance_group);
+  return { scheduler, instances, parts: () => [] };
+}
+
+function isStateful(config: ModelConfig, parts: readonly ServedModel[]): boolean {
+  return (
+    config.sequence_batching !== undefined || parts.some((part) => isStateful(part.config, part.parts()))
+  );
+}
+
+/** The cache that the model is to use, if any. */
+function cacheFor(config: ModelConfig, parts: readonly ServedModel[], { cache, log }: LoadEnvironment) {
+  if (!config.response_cache?.enable) return undefined;
+  if (config.model_transaction_policy?.decoupled || isStateful(config, parts)) {
+    const kind = config.model_transaction_policy?.decoupled ? "is decoupled" : "uses sequence_batching";
+    throw configError(config, "response_cache", `a model that ${kind} cannot use the response cache`);
+  }
+  if (!cache) log.warn(`model '${config.name}' asks for the response cache, which needs --cache-config`);
+  return cache;
+}
+
+export async function loadModel(
+  spec: ModelSpec,
+  wanted: VersionSpec,
+  environment: LoadEnvironment,
+  { host, parts }: Surroundings,
+): Promise<ServedModel> {
+  const { clock, log, queueBudget } = environment;
+  const began = clock.now();
+  const config = cloneConfig(spec.config);
+  refuseUnsupported(config);
+
+  const backend = config.ensemble_scheduling
+    ? undefined
+    : await openBackend(config, spec, wanted, environment, host);
   try {
     fillSchedulerDefaults(config);
     validateConfig(config);
     // A model that completes its own config may have asked for more.
     refuseUnsupported(config);
-    const labels = await readLabels(config, spec.directory, log);
-    let scheduler: Batcher | undefined;
-    const instances = await backend.start(() => scheduler?.wake());
+    const labels: Map<string, readonly string[]> = await readLabels(config, spec.directory, log);
+    const stats = new ModelStats(environment.metrics.summaryLatencies, histogramBounds(config));
+    const ensemble = backend ? undefined : loadEnsemble(config, labels, stats, parts, environment);
+    const cache = cacheFor(config, ensemble?.parts() ?? [], environment);
+    const body = ensemble ?? (await startInstances(config, spec.directory, backend!, stats, environment));
     for (const warning of unsupportedWarnings(config)) log.warn(warning);
 
-    const stats = new ModelStats(environment.metrics.summaryLatencies, histogramBounds(config));
     stats.loadSeconds = (clock.now() - began) / 1000;
-    scheduler = new Batcher(instances, batchLimits(config), clock, stats);
-    return new ServedModel({
-      config,
-      version,
-      backend,
-      scheduler,
-      slots: instances.length,
-      stats,
-      labels,
-      clock,
-      queueBudget,
-    });
+    const { version, revision } = wanted;
+    return new ServedModel({ ...body, config, version, revision, stats, labels, cache, clock, queueBudget });
   } catch (error) {
-    await backend.close();
+    await backend?.close();
     throw error;
   }
 }

@@ -1,21 +1,57 @@
 import { NesoError, quote } from "../core/error.js";
 import type { Execution } from "../core/host.js";
 import type { InferCall, InferRequest, ResponseSink } from "../core/request.js";
-import type { Reconciler } from "../repository/reconciler.js";
-import { CallGraph } from "./call-graph.js";
+import type { Part } from "../scheduling/ensemble/run.js";
+import type { RateLimiter } from "../scheduling/rate-limiter.js";
+import { CallGraph, isTracked } from "./call-graph.js";
 import type { ServedModel } from "./served-model.js";
 
-/** Requests that models send to other models. They are queued, batched and counted like any other. */
-export class ModelCalls {
-  readonly #models: Reconciler<ServedModel>;
-  readonly #graph = new CallGraph();
+/** The version that a request goes to. Throws if there is none. */
+export type Resolve = (request: InferRequest) => ServedModel;
 
-  constructor(models: Reconciler<ServedModel>) {
-    this.#models = models;
+/** Requests that models and ensembles send to other models. They are queued, batched and counted like any other. */
+export class ModelCalls {
+  readonly #graph = new CallGraph();
+  readonly #limiter: RateLimiter | undefined;
+
+  constructor(limiter: RateLimiter | undefined) {
+    this.#limiter = limiter;
   }
 
-  infer(caller: string, request: InferRequest, sink: ResponseSink, holds: readonly Execution[]): InferCall {
-    const model = this.#resolve(request);
+  infer(
+    caller: string,
+    resolve: Resolve,
+    request: InferRequest,
+    sink: ResponseSink,
+    holds: readonly Execution[],
+  ): InferCall {
+    let model: ServedModel;
+    try {
+      model = resolve(request);
+    } catch (error) {
+      const { code, message } = error as NesoError;
+      throw new NesoError(code, `Model ${quote(request.modelName)} is not ready. ${message}`);
+    }
+    return this.#call(caller, model, request, sink, holds.filter(isTracked));
+  }
+
+  /** Keeps a model loaded for one run of the ensemble `caller`. */
+  hold(caller: string, model: ServedModel): Part {
+    model.held();
+    return {
+      infer: (request, sink, holds) => this.#call(caller, model, request, sink, holds),
+      release: () => model.released(),
+    };
+  }
+
+  #call(
+    caller: string,
+    model: ServedModel,
+    request: InferRequest,
+    sink: ResponseSink,
+    holds: readonly Execution[],
+  ): InferCall {
+    if (holds.length === 0) return model.infer(request, sink, holds);
     if (this.#graph.wouldDeadlock(model, holds)) {
       throw new NesoError(
         "internal",
@@ -24,27 +60,24 @@ export class ModelCalls {
           "model more instances",
       );
     }
-    const call = model.infer(request, {
+    const ended = () => {
+      this.#graph.remove(call, holds);
+      reclaim?.();
+    };
+    const watching: ResponseSink = {
       streaming: sink.streaming,
-      send: (response, final) => {
-        if (final) this.#graph.remove(call, holds);
+      send(response, final) {
+        if (final) ended();
         return sink.send(response, final);
       },
-      fail: (error, final) => {
-        if (final) this.#graph.remove(call, holds);
+      fail(error, final) {
+        if (final) ended();
         return sink.fail(error, final);
       },
-    });
+    };
+    const call = model.infer(request, watching, holds);
     this.#graph.add(call, holds);
+    const reclaim = model.instances && this.#limiter?.lend(holds, model.instances);
     return call;
-  }
-
-  #resolve({ modelName, modelVersion }: InferRequest): ServedModel {
-    try {
-      return this.#models.resolve(modelName, modelVersion);
-    } catch (error) {
-      const { code, message } = error as NesoError;
-      throw new NesoError(code, `Model ${quote(modelName)} is not ready. ${message}`);
-    }
   }
 }

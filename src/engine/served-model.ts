@@ -1,28 +1,41 @@
-import type { BackendModel } from "../backends/contract.js";
-import type { ModelConfig } from "../config/types.js";
+import { randomUUID } from "node:crypto";
+import type { InstanceGroup, ModelConfig } from "../config/types.js";
+import { validateConfig } from "../config/validate.js";
 import type { ByteBudget } from "../core/byte-budget.js";
 import type { Clock } from "../core/clock.js";
 import { invalidArgument, NesoError } from "../core/error.js";
+import type { Execution } from "../core/host.js";
 import { retainAll } from "../core/owner.js";
 import type { InferRequest, InferResponse, Parameters, ResponseSink } from "../core/request.js";
 import { formatShape, shapeFits, type Tensor } from "../core/tensor.js";
 import type { Servable } from "../repository/reconciler.js";
-import type { Scheduler } from "../scheduling/scheduler.js";
+import type { ResponseCache } from "../scheduling/cache/index.js";
+import { ResponseOrder } from "../scheduling/response-order.js";
+import type { LiveSequences, Scheduler } from "../scheduling/scheduler.js";
 import type { MeasuredModel } from "../telemetry/model-metrics.js";
 import type { ModelStats } from "../telemetry/model-stats.js";
 import type { Labels } from "../telemetry/prometheus.js";
 import { Call } from "./call.js";
 import { checkClassifiable, classify } from "./classification.js";
+import type { InstanceSet } from "./instance-set.js";
 import { type ModelInterface, modelInterface, reshape } from "./interface.js";
+import { refuseUnsupported } from "./support.js";
 import { checkRequest } from "./validate.js";
 
-export interface ServedModelParts {
+/** What runs a model's requests: instances, or for an ensemble other models. */
+export interface ModelBody {
+  readonly scheduler: Scheduler;
+  readonly instances: InstanceSet | undefined;
+  /** The versions that its steps would go to now. Throws if one is not being served. */
+  readonly parts: () => ServedModel[];
+}
+
+export interface ServedModelParts extends ModelBody {
   readonly config: ModelConfig;
   readonly version: number;
-  readonly backend: BackendModel;
-  readonly scheduler: Scheduler;
-  /** How many batches it can run at once. */
-  readonly slots: number;
+  /** The same only for the same files and config. */
+  readonly revision: string | undefined;
+  readonly cache: ResponseCache | undefined;
   readonly stats: ModelStats;
   readonly labels: ReadonlyMap<string, readonly string[]>;
   readonly clock: Clock;
@@ -36,30 +49,57 @@ export class ServedModel implements Servable, MeasuredModel {
   readonly version: number;
   readonly interface: ModelInterface;
   readonly decoupled: boolean;
-  readonly slots: number;
+  readonly instances: InstanceSet | undefined;
+  readonly parts: () => ServedModel[];
+  readonly sequences: LiveSequences | undefined;
+  readonly order: ResponseOrder | undefined;
+  readonly labels: ReadonlyMap<string, readonly string[]>;
   readonly stats: ModelStats;
   readonly metricLabels: Labels;
   readonly clock: Clock;
   readonly #parts: ServedModelParts;
+  readonly #scheduler: Scheduler;
+  readonly #revision: string;
   #holders = 0;
   readonly #whenIdle: (() => void)[] = [];
 
   constructor(parts: ServedModelParts) {
-    const { config, version } = parts;
+    const { config, version, stats, scheduler, cache } = parts;
     this.config = config;
     this.version = version;
     this.interface = modelInterface(config);
     this.decoupled = config.model_transaction_policy?.decoupled ?? false;
-    this.slots = parts.slots;
-    this.stats = parts.stats;
+    this.instances = parts.instances;
+    this.parts = parts.parts;
+    this.sequences = scheduler.sequences;
+    const { preserve_ordering } = config.dynamic_batching ?? config.sequence_batching?.oldest ?? {};
+    this.order = preserve_ordering ? new ResponseOrder() : undefined;
+    this.labels = parts.labels;
+    this.stats = stats;
+    this.#revision = parts.revision ?? randomUUID();
+    this.#scheduler =
+      cache?.inFrontOf(scheduler, { config, version, stats, revision: () => this.revision }) ?? scheduler;
     this.clock = parts.clock;
     this.#parts = parts;
     const tags = Object.entries(config.metric_tags).map(([name, value]) => [`_${name}`, value]);
     this.metricLabels = { ...Object.fromEntries(tags), model: config.name, version: String(version) };
   }
 
-  /** Throws if the request is refused. Otherwise the sink hears how it ends, in a later turn. */
-  infer(request: InferRequest, sink: ResponseSink): Call {
+  /** How many batches it can run at once. */
+  get slots(): number {
+    return this.instances?.slots ?? Infinity;
+  }
+
+  /** Changes whenever its answers may. */
+  get revision(): string {
+    return this.parts().reduce((all, part) => `${all} ${part.version} ${part.revision}`, this.#revision);
+  }
+
+  /**
+   * Throws if the request is refused. Otherwise the sink hears how it ends, in a later turn.
+   * `holds` is for a request that a model or an ensemble makes.
+   */
+  infer(request: InferRequest, sink: ResponseSink, holds?: readonly Execution[]): Call {
     if (this.decoupled && !sink.streaming) {
       throw new NesoError(
         "unsupported",
@@ -67,22 +107,24 @@ export class ServedModel implements Servable, MeasuredModel {
           "for a stream of responses",
       );
     }
-    const call = new Call(this, request, checkRequest(request, this.interface), sink);
+    const call = new Call(this, request, checkRequest(request, this.interface), sink, holds);
+    const { inputs } = call;
     try {
       this.#enqueue(call);
     } catch (error) {
       this.stats.recordFailure("REJECTED", 0, call.arrival);
       throw error;
     }
-    retainAll(call.inputs);
+    retainAll(inputs);
     this.#holders++;
     this.stats.pending++;
     return call;
   }
 
   #enqueue(call: Call): void {
-    const { queueBudget, scheduler } = this.#parts;
-    if (!queueBudget.take(call.queuedBytes)) {
+    const { queueBudget } = this.#parts;
+    // Work that has already been accepted gets room beyond the bound, so that new work is refused first.
+    if (!queueBudget.take(call.queuedBytes, call.holds ? queueBudget.limit : 0)) {
       const limit = `${queueBudget.limit} bytes (--max-queue-bytes)`;
       // Trying again cannot help a request that would not fit in an empty queue.
       throw call.queuedBytes > queueBudget.limit
@@ -92,7 +134,7 @@ export class ServedModel implements Servable, MeasuredModel {
         : new NesoError("unavailable", `Exceeds maximum queue size: waiting requests may hold ${limit}`);
     }
     try {
-      scheduler.enqueue(call);
+      this.#scheduler.enqueue(call);
     } catch (error) {
       queueBudget.give(call.queuedBytes);
       throw error;
@@ -101,7 +143,7 @@ export class ServedModel implements Servable, MeasuredModel {
 
   leftQueue(call: Call): void {
     this.stats.pending--;
-    this.#parts.queueBudget.give(call.queuedBytes);
+    if (this.instances) this.#parts.queueBudget.give(call.queuedBytes);
   }
 
   /** A request that was accepted once is never refused, so this may pass the queue's bound. */
@@ -112,9 +154,18 @@ export class ServedModel implements Servable, MeasuredModel {
 
   /** False if the call has already started. */
   withdraw(call: Call): boolean {
-    const withdrawn = this.#parts.scheduler.withdraw(call);
-    if (withdrawn) this.leftQueue(call);
-    return withdrawn;
+    return this.#scheduler.withdraw(call);
+  }
+
+  settled(call: Call): void {
+    // An ensemble's request does its waiting in the queues of its steps, after it has started.
+    if (!this.instances) this.#parts.queueBudget.give(call.queuedBytes);
+    this.released();
+  }
+
+  /** Keeps it loaded until `released`. */
+  held(): void {
+    this.#holders++;
   }
 
   released(): void {
@@ -136,7 +187,7 @@ export class ServedModel implements Servable, MeasuredModel {
       if (found === undefined) continue;
       const tensor = this.#reshaped(found);
       if (classification) checkClassifiable(tensor, this.config.name);
-      const labels = this.#parts.labels.get(name) ?? [];
+      const labels = this.labels.get(name) ?? [];
       outputs.push(
         classification ? classify(tensor, classification, this.config.max_batch_size > 0, labels) : tensor,
       );
@@ -157,11 +208,32 @@ export class ServedModel implements Servable, MeasuredModel {
 
   /** Stops waiting for fuller batches, because the server is stopping or this version is going. */
   flush(): void {
-    this.#parts.scheduler.flush();
+    this.#scheduler.flush();
+  }
+
+  /** Adds and drains instances while it serves. If this rejects, nothing has changed. */
+  async setInstanceGroups(groups: InstanceGroup[]): Promise<void> {
+    const before = this.config.instance_group;
+    // New instances are shown the config that they belong to.
+    this.config.instance_group = groups;
+    try {
+      validateConfig(this.config);
+      refuseUnsupported(this.config);
+      await this.instances!.match(groups);
+    } catch (error) {
+      this.config.instance_group = before;
+      throw error;
+    }
   }
 
   async isReady(): Promise<boolean> {
-    return (await this.#parts.backend.isReady?.()) ?? true;
+    if (this.instances) return this.instances.isReady();
+    try {
+      return (await Promise.all(this.parts().map((part) => part.isReady()))).every(Boolean);
+    } catch {
+      // The model of a step is not being served.
+      return false;
+    }
   }
 
   get isIdle(): boolean {
@@ -176,6 +248,7 @@ export class ServedModel implements Servable, MeasuredModel {
   async unload(): Promise<void> {
     this.flush();
     await this.idle();
-    await this.#parts.backend.close();
+    this.sequences?.abandon();
+    await this.instances?.close();
   }
 }

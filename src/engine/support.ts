@@ -6,23 +6,7 @@ import type { ModelConfig } from "../config/types.js";
 type Feature = readonly [field: keyof ModelConfig, isUsed: (config: ModelConfig) => unknown];
 
 const REFUSED: readonly Feature[] = [
-  ["sequence_batching", (config) => config.sequence_batching],
-  ["ensemble_scheduling", (config) => config.ensemble_scheduling],
-  ["batch_input", (config) => config.batch_input.length],
-  ["batch_output", (config) => config.batch_output.length],
   ["model_repository_agents", (config) => config.model_repository_agents?.agents.length],
-];
-
-const WITHOUT_EFFECT: readonly (readonly [string, (config: ModelConfig) => unknown])[] = [
-  ["priority_levels", (config) => (config.dynamic_batching?.priority_levels ?? 0) > 1],
-  ["default_queue_policy", (config) => config.dynamic_batching?.default_queue_policy],
-  [
-    "priority_queue_policy",
-    (config) => Object.keys(config.dynamic_batching?.priority_queue_policy ?? {}).length,
-  ],
-  ["preserve_ordering", (config) => config.dynamic_batching?.preserve_ordering],
-  ["model_warmup", (config) => config.model_warmup.length],
-  ["response_cache", (config) => config.response_cache?.enable],
 ];
 
 const GPU_ONLY: readonly (readonly [string, (config: ModelConfig) => unknown])[] = [
@@ -40,15 +24,12 @@ export function refuseUnsupported(config: ModelConfig): void {
   }
   const onGpu = config.instance_group.find((group) => group.kind === "KIND_GPU");
   if (onGpu) throw configError(onGpu, "kind", "KIND_GPU is not supported yet: use KIND_CPU or KIND_AUTO");
-  if (config.instance_group.every((group) => group.passive)) {
+  if (config.instance_group.length > 0 && config.instance_group.every((group) => group.passive)) {
     throw configError(config, "instance_group", "every instance is passive, so no request could ever run");
   }
 }
 
 export function unsupportedWarnings(config: ModelConfig): string[] {
-  const warningFor = (features: typeof GPU_ONLY, why: string) => {
-    const used = features.filter(([, isUsed]) => isUsed(config)).map(([name]) => name);
-    return used.length === 0 ? [] : [`model '${config.name}' ignores ${used.join(", ")}: ${why}`];
-  };
-  return [...warningFor(WITHOUT_EFFECT, "not supported yet"), ...warningFor(GPU_ONLY, "it runs on the CPU")];
+  const used = GPU_ONLY.filter(([, isUsed]) => isUsed(config)).map(([name]) => name);
+  return used.length === 0 ? [] : [`model '${config.name}' ignores ${used.join(", ")}: it runs on the CPU`];
 }

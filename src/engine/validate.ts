@@ -171,6 +171,6 @@ export function checkRequest(request: InferRequest, model: ModelInterface): Chec
     batchKey,
     inputBytes,
     parameters: sorted ? sorted.parameters : request.parameters,
-    controls: sorted?.controls,
+    controls: sorted ? sorted.controls : request.controls,
   };
 }

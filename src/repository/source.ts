@@ -11,6 +11,8 @@ export class NoVersionError extends NesoError {
 export interface VersionSpec {
   readonly version: number;
   readonly directory: string;
+  /** The same only while this version's files and the model's config are, on every server that reads them. */
+  readonly revision?: string;
 }
 
 /** A model as it ought to be served. */

@@ -17,6 +17,8 @@ export interface BatchLimits {
   /** In rising order, and never empty when there is batching. */
   readonly preferredRows: readonly number[];
   readonly maxDelayMs: number;
+  /** No request may overtake another, whatever its shape. */
+  readonly inOrder?: boolean;
 }
 
 /** The requests to run now, oldest first, or the time at which to ask again if none arrives before. */
@@ -46,16 +48,17 @@ export function batchLimits({ max_batch_size, dynamic_batching }: ModelConfig): 
     maxRows: max_batch_size,
     preferredRows: preferred.length > 0 ? preferred : [max_batch_size],
     maxDelayMs: dynamic_batching.max_queue_delay_microseconds / 1000,
+    inOrder: dynamic_batching.preserve_ordering,
   };
 }
 
 /**
- * The oldest request always runs first, so none starves. It is joined by later ones of its shape, in
- * order; one of another shape is passed over, and one that is too large ends the search.
+ * The first request in the queue always runs next, so no shape starves. It is joined by later ones of its
+ * shape, in order; one of another shape is passed over, and one that is too large ends the search.
  */
 export function planBatch<Item extends Waiting<Item>>(
   oldest: Item,
-  { maxRows, preferredRows, maxDelayMs }: BatchLimits,
+  { maxRows, preferredRows, maxDelayMs, inOrder }: BatchLimits,
   now: number,
   instance?: object,
 ): BatchPlan<Item> {
@@ -66,9 +69,12 @@ export function planBatch<Item extends Waiting<Item>>(
   let rows = 0;
   let preferredLength = 0;
   let passedOver = 0;
+  // With priorities, a later request in the queue can have come earlier.
+  let earliest = oldest.arrival;
   let item: Item | undefined = oldest;
   for (; item !== undefined && passedOver < MOST_PASSED_OVER; item = item.next) {
     if (item.batchKey !== oldest.batchKey || !mayRunOn(item, instance)) {
+      if (inOrder) break;
       passedOver++;
       continue;
     }
@@ -76,10 +82,11 @@ export function planBatch<Item extends Waiting<Item>>(
     if (preferredLength === 0 && rows + item.rows > largestPreferred) preferredLength = chosen.length;
     chosen.push(item);
     rows += item.rows;
+    earliest = Math.min(earliest, item.arrival);
     if (preferredRows.includes(rows)) preferredLength = chosen.length;
   }
 
-  const deadline = oldest.arrival + maxDelayMs;
+  const deadline = earliest + maxDelayMs;
   const overdue = maxDelayMs > 0 && now >= deadline;
   if (preferredLength > 0 && !overdue) {
     chosen.length = preferredLength;

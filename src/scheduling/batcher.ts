@@ -1,11 +1,7 @@
-import type { Instance } from "../backends/contract.js";
 import type { Alarm, Clock } from "../core/clock.js";
-import { NesoError } from "../core/error.js";
 import { type BatchLimits, oldestFor, planBatch } from "./batch-plan.js";
-import { Queue } from "./queue.js";
-import type { BatchObserver, Job, Scheduler } from "./scheduler.js";
-
-export const MAX_QUEUED_REQUESTS = 65_536;
+import { JobQueue, type QueueRules } from "./job-queue.js";
+import type { BatchObserver, InstanceScheduler, Job, Runner } from "./scheduler.js";
 
 /** After this long without yielding, batches that run on the event loop let sockets have a turn. */
 const LONGEST_DISPATCH_MS = 5;
@@ -17,9 +13,11 @@ const QUICK_RUN_MS = 0.05;
  * The default scheduler and the dynamic batcher: one queue, from which each free instance pulls a batch.
  * Batches are formed only when one can start, so they grow by themselves under load.
  */
-export class Batcher implements Scheduler {
-  readonly #queue = new Queue<Job>();
-  readonly #free: Instance[];
+export class Batcher implements InstanceScheduler {
+  readonly #queue: JobQueue;
+  /** Each instance, once for each further batch that it can hold. */
+  #free: Runner[] = [];
+  readonly #retiring = new Map<Runner, () => void>();
   readonly #clock: Clock;
   readonly #alarm: Alarm;
   readonly #observer: BatchObserver;
@@ -31,40 +29,54 @@ export class Batcher implements Scheduler {
   #arrivingAlone = false;
   #quick = false;
 
-  constructor(instances: readonly Instance[], limits: BatchLimits, clock: Clock, observer: BatchObserver) {
-    this.#free = [...instances];
+  constructor(limits: BatchLimits, rules: QueueRules, clock: Clock, observer: BatchObserver) {
+    this.#queue = new JobQueue(rules, clock, () => this.#queueChanged());
     this.#limits = limits;
     this.#clock = clock;
-    this.#alarm = clock.createAlarm(this.#dispatch);
+    this.#alarm = clock.createAlarm(this.wake);
     this.#observer = observer;
   }
 
+  add(runner: Runner): void {
+    // In rounds, so that work spreads over the instances before any takes a second batch.
+    const seen = new Map<Runner, number>();
+    this.#free = [...this.#free, ...Array.from({ length: runner.concurrency ?? 1 }, () => runner)]
+      .map((free) => [free, seen.set(free, (seen.get(free) ?? 0) + 1).get(free)!] as const)
+      .sort((a, b) => a[1] - b[1])
+      .map(([free]) => free);
+    if (this.#queue.first) this.#dispatchAfterIo();
+  }
+
+  retire(runner: Runner): Promise<void> {
+    return new Promise((resolve) => {
+      this.#retiring.set(runner, resolve);
+      this.#dispatchAfterIo();
+    });
+  }
+
   enqueue(job: Job): void {
-    if (this.#queue.length >= MAX_QUEUED_REQUESTS) {
-      throw new NesoError("unavailable", `Exceeds maximum queue size of ${MAX_QUEUED_REQUESTS} requests`);
-    }
-    this.#queue.push(job);
+    this.#queue.admit(job);
     if (this.#free.length === 0) return;
-    if (this.#arrivals++ === 0 && this.#arrivingAlone && this.#quick) this.#clock.beforeIo(this.#dispatch);
+    if (this.#arrivals++ === 0 && this.#arrivingAlone && this.#quick) this.#clock.beforeIo(this.wake);
     this.#dispatchAfterIo();
   }
 
   withdraw(job: Job): boolean {
     const withdrawn = this.#queue.remove(job);
-    if (this.#queue.length === 0) this.#alarm.clear();
-    // Those that are left may now make a preferred size.
-    else if (withdrawn && this.#free.length > 0) this.#dispatchAfterIo();
+    if (withdrawn) this.#queueChanged();
     return withdrawn;
   }
 
   flush(): void {
     this.#limits = { ...this.#limits, maxDelayMs: 0 };
     this.#alarm.clear();
-    this.#dispatch();
+    this.wake();
   }
 
-  wake(): void {
-    this.#dispatchAfterIo();
+  #queueChanged(): void {
+    if (this.#queue.first === undefined) this.#alarm.clear();
+    // Those that are left may now make a preferred size.
+    if (this.#free.length > 0) this.#dispatchAfterIo();
   }
 
   /** Waiting for the other sockets lets a batch form with no added delay. */
@@ -78,59 +90,90 @@ export class Batcher implements Scheduler {
     this.#dispatchPending = false;
     this.#arrivingAlone = this.#arrivals === 1;
     this.#arrivals = 0;
-    this.#dispatch();
+    this.wake();
   };
 
-  readonly #dispatch = (): void => {
+  readonly wake = (): void => {
     // An instance that finishes within `execute` comes back here; the loop below goes on for it.
-    if (this.#dispatching || this.#queue.first === undefined) return;
+    if (this.#dispatching) return;
     this.#dispatching = true;
-    const began = this.#clock.now();
     try {
-      let wakeAt = Infinity;
-      for (let index = 0, now = began; index < this.#free.length && this.#queue.first; ) {
-        const instance = this.#free[index]!;
-        const oldest = instance.available === false ? undefined : oldestFor(this.#queue.first, instance);
-        const plan = oldest ? planBatch(oldest, this.#limits, now, instance) : Infinity;
-        if (typeof plan === "number") {
-          wakeAt = Math.min(wakeAt, plan);
-          index++;
-          continue;
-        }
-        if (index === 0) this.#free.shift();
-        else this.#free.splice(index, 1);
-        this.#execute(instance, plan, now);
-        now = this.#clock.now();
-        if (now - began > LONGEST_DISPATCH_MS) {
-          this.#dispatchAfterIo();
-          return;
-        }
-      }
-      if (wakeAt < Infinity) this.#alarm.set(wakeAt);
-      else if (this.#limits.maxDelayMs > 0) this.#alarm.clear();
+      if (this.#queue.first) this.#dispatch();
+      if (this.#retiring.size > 0) this.#dismissRetired();
     } finally {
       this.#dispatching = false;
     }
   };
 
-  #execute(instance: Instance, jobs: Job[], now: number): void {
+  #dispatch(): void {
+    const began = this.#clock.now();
+    let wakeAt = Infinity;
+    this.#queue.applyTimeouts(began);
+    for (let index = 0, now = began; index < this.#free.length && this.#queue.first; ) {
+      const runner = this.#free[index]!;
+      const plan = this.#planFor(runner, now);
+      if (typeof plan === "number" || runner.claim?.() === false) {
+        if (typeof plan === "number") wakeAt = Math.min(wakeAt, plan);
+        index++;
+        continue;
+      }
+      if (index === 0) this.#free.shift();
+      else this.#free.splice(index, 1);
+      this.#execute(runner, plan, now);
+      now = this.#clock.now();
+      if (now - began > LONGEST_DISPATCH_MS) {
+        this.#dispatchAfterIo();
+        return;
+      }
+    }
+    if (wakeAt < Infinity) this.#alarm.set(wakeAt);
+    else if (this.#limits.maxDelayMs > 0) this.#alarm.clear();
+  }
+
+  #planFor(runner: Runner, now: number): Job[] | number {
+    if (runner.available === false) return Infinity;
+    if (this.#retiring.size > 0 && this.#retiring.has(runner)) {
+      const pinned = this.#pinnedTo(runner);
+      return pinned ? [pinned] : Infinity;
+    }
+    const oldest = oldestFor(this.#queue.first, runner);
+    return oldest ? planBatch(oldest, this.#limits, now, runner) : Infinity;
+  }
+
+  #pinnedTo(runner: Runner): Job | undefined {
+    let job = this.#queue.first;
+    while (job && job.pinnedTo !== runner) job = job.next;
+    return job;
+  }
+
+  #dismissRetired(): void {
+    for (const [runner, retired] of this.#retiring) {
+      const others = this.#free.filter((free) => free !== runner);
+      if (this.#free.length - others.length < (runner.concurrency ?? 1) || this.#pinnedTo(runner)) continue;
+      this.#free = others;
+      this.#retiring.delete(runner);
+      retired();
+    }
+  }
+
+  #execute(runner: Runner, jobs: Job[], now: number): void {
     let rows = 0;
     for (const job of jobs) {
       this.#queue.remove(job);
       job.started(now, jobs);
       rows += job.rows;
     }
-    instance.execute(jobs, (times) => {
+    runner.execute(jobs, (times) => {
       this.#quick = times.infer < QUICK_RUN_MS;
       this.#observer.recordBatch(rows, times);
       for (const job of jobs) {
         if (!job.executed(times)) continue;
         // The model keeps its progress in the instance.
-        job.pinnedTo = instance;
+        job.pinnedTo = runner;
         this.#queue.push(job);
       }
-      this.#free.push(instance);
-      this.#dispatch();
+      this.#free.push(runner);
+      this.wake();
     });
   }
 }

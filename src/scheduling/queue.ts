@@ -10,10 +10,18 @@ export class Queue<Item extends Linked<Item>> {
   #last: Item | undefined;
 
   push(item: Item): void {
-    item.previous = this.#last;
-    if (this.#last) this.#last.next = item;
+    this.insertAfter(this.#last, item);
+  }
+
+  /** After nothing means first. */
+  insertAfter(previous: Item | undefined, item: Item): void {
+    const next = previous ? previous.next : this.first;
+    item.previous = previous;
+    item.next = next;
+    if (previous) previous.next = item;
     else this.first = item;
-    this.#last = item;
+    if (next) next.previous = item;
+    else this.#last = item;
     this.length++;
   }
 

@@ -92,6 +92,13 @@ export class ModelStats {
     summaries.compute_output.observe(compute.output * 1000, now);
   }
 
+  /** A success that no instance had a part in. */
+  recordAnswerFromCache(requestMs: number, now: number): void {
+    this.successes++;
+    this.stageMs.request += requestMs;
+    this.lastInference = now;
+  }
+
   recordFailure(reason: FailureReason, requestMs: number, now: number): void {
     this.failures[reason]++;
     this.failedMs += requestMs;

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { MAX_QUEUED_REQUESTS } from "../../src/scheduling/batcher.js";
+import { MAX_QUEUED_REQUESTS } from "../../src/scheduling/queue-bound.js";
 import { createRig } from "./rig.js";
 
 describe("forming batches", () => {

@@ -36,6 +36,7 @@ async function createRig() {
     },
     allDown: () => false,
     availabilityChanged() {},
+    closing() {},
   });
   await instance.start(performance.now());
   return Object.assign(rig, { instance });

@@ -3,7 +3,7 @@ import { completeConfig, requireCompleteConfig } from "../../config/complete.js"
 import { checkAgainstSignature } from "../../config/match-signature.js";
 import { invalidArgument, messageOf } from "../../core/error.js";
 import { prestartThread, ThreadTask } from "../../platform/compute-threads.js";
-import { activeInstanceCount, type Backend, type BackendModel, type LoadContext } from "../contract.js";
+import type { Backend, BackendModel, LoadContext } from "../contract.js";
 import { JoinedInstance } from "../joined-instance.js";
 import { sharedEnvironment } from "./environment.js";
 import { findModelFile } from "./model-file.js";
@@ -38,18 +38,24 @@ async function open(context: LoadContext): Promise<BackendModel> {
     await close();
     throw error;
   }
+  // One session serves every instance, so the weights are in memory once.
+  let shared: JoinedInstance | undefined;
+  const share = () => {
+    checkAgainstSignature(config, opened.signature);
+    const instance = new JoinedInstance(runner, config.name, log);
+    if (doubtful !== undefined && config.dynamic_batching && config.max_batch_size > 1) {
+      instance.stopJoining(
+        `has an output '${doubtful}' whose rows may depend on the data, so its requests run one at a ` +
+          "time; if it has one row for each input row, list the outputs in its config",
+      );
+    }
+    return instance;
+  };
   return {
-    async start() {
-      checkAgainstSignature(config, opened.signature);
-      // One session serves every instance, so the weights are in memory once.
-      const instance = new JoinedInstance(runner, config.name, log);
-      if (doubtful !== undefined && config.dynamic_batching && config.max_batch_size > 1) {
-        instance.stopJoining(
-          `has an output '${doubtful}' whose rows may depend on the data, so its requests run one at a ` +
-            "time; if it has one row for each input row, list the outputs in its config",
-        );
-      }
-      return Array.from({ length: activeInstanceCount(config) }, () => instance);
+    async start(identities) {
+      shared ??= share();
+      const execute = shared.execute.bind(shared);
+      return identities.map(() => ({ execute }));
     },
     close,
   };

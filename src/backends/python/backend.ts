@@ -32,7 +32,7 @@ async function open(context: LoadContext, modelFile: string): Promise<BackendMod
     throw error;
   });
   return {
-    start: (availabilityChanged) => model.start(availabilityChanged),
+    start: (identities, availabilityChanged) => model.start(identities, availabilityChanged),
     isReady: () => model.isReady!(),
     close: () => model.close().finally(interpreter.release),
   };

@@ -100,6 +100,7 @@ export class Executions {
   readonly #held = new Map<number, Held>();
   #lastNumber = 0;
   #lastKey = 0;
+  #whenEmpty: (() => void) | undefined;
   /** Whether the worker has ever finished an execution. */
   proven = false;
 
@@ -117,6 +118,15 @@ export class Executions {
 
   get idleSlots(): number {
     return this.#settings.concurrentExecutions - this.#executions.size;
+  }
+
+  /** Resolves when no request is waiting for an answer from this worker. */
+  async emptied(): Promise<void> {
+    while ([...this.#held.values()].some(({ task }) => task)) {
+      await new Promise<void>((resolve) => {
+        this.#whenEmpty = resolve;
+      });
+    }
   }
 
   tasksOf(execution: number): readonly Task[] | undefined {
@@ -161,6 +171,7 @@ export class Executions {
     if (finished !== null && rescheduled.length === 0) this.#finish(finished);
     for (const [key, ...response] of answers) this.#answer(key, response, payload);
     if (finished !== null && rescheduled.length > 0) this.#reschedule(rescheduled, finished);
+    this.#whenEmpty?.();
   }
 
   /** A request gets fresh credit each time round, so it must not go round while its reader is behind. */
@@ -221,6 +232,7 @@ export class Executions {
     const [executions, held] = [[...this.#executions.values()], [...this.#held.values()]];
     this.#executions.clear();
     this.#held.clear();
+    this.#whenEmpty?.();
     for (const request of held) request.take()?.fail(error, true);
     for (const { finished, inputMs, sentAt, timer } of executions) {
       clearTimeout(timer);

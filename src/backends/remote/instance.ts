@@ -18,6 +18,7 @@ const NONE: readonly Task[] = [];
 
 export interface Supervision {
   readonly name: string;
+  readonly concurrency: number;
   readonly log: Log;
   readonly abandoned: AbortSignal;
   readonly stubTimeoutMs: number;
@@ -27,6 +28,7 @@ export interface Supervision {
   /** Whether every instance of the model has failed to restart, so that waiting for one is hopeless. */
   allDown(): boolean;
   availabilityChanged(): void;
+  closing(): void;
 }
 
 export class RemoteInstance implements Instance {
@@ -44,6 +46,10 @@ export class RemoteInstance implements Instance {
   constructor(worker: RemoteWorker, supervision: Supervision) {
     this.#worker = worker;
     this.#supervision = supervision;
+  }
+
+  get concurrency(): number {
+    return this.#supervision.concurrency;
   }
 
   get isUp(): boolean {
@@ -135,6 +141,9 @@ export class RemoteInstance implements Instance {
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#restartTimer);
+    this.#supervision.closing();
+    // A decoupled model can go on answering after its execution has finished.
+    if (this.#serving) await this.#worker.executions!.emptied();
     await (this.#serving
       ? this.#worker.finalize(this.#supervision.stubTimeoutMs)
       : this.#worker.kill("was unloaded"));

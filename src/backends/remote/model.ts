@@ -4,8 +4,8 @@ import { parseConfigJson } from "../../config/read.js";
 import type { ModelConfig } from "../../config/types.js";
 import { configToJson } from "../../config/write.js";
 import type { Connect } from "../../workers/connection.js";
-import type { ImportOptions, ImportResult, InitializeOptions } from "../../workers/protocol.js";
-import type { BackendModel, Instance, LoadContext } from "../contract.js";
+import type { ImportOptions, ImportResult } from "../../workers/protocol.js";
+import type { BackendModel, Instance, InstanceIdentity, LoadContext } from "../contract.js";
 import { RemoteInstance } from "./instance.js";
 import { servingSettings } from "./settings.js";
 import { RemoteWorker } from "./worker.js";
@@ -14,19 +14,6 @@ export interface RemoteLanguage {
   readonly modelFile: string;
   /** `imported` is what the first worker found, and is absent for that worker itself. */
   connect(instanceName: string, imported: ImportResult | undefined): Connect;
-}
-
-type Identity = Omit<InitializeOptions, "config" | "modelVersion"> & { passive: boolean };
-
-function identities(config: ModelConfig): Identity[] {
-  return config.instance_group.flatMap(({ name, count, kind, passive }) =>
-    Array.from({ length: count }, (_, index) => ({
-      instanceName: `${name}_${index}`,
-      instanceKind: kind === "KIND_MODEL" ? "MODEL" : "CPU",
-      instanceDeviceId: "0",
-      passive,
-    })),
-  );
 }
 
 function adoptConfig(config: ModelConfig, json: string): void {
@@ -39,8 +26,9 @@ function adoptConfig(config: ModelConfig, json: string): void {
 class RemoteModel implements BackendModel {
   readonly #context: LoadContext;
   readonly #language: RemoteLanguage;
-  readonly #instances: RemoteInstance[] = [];
-  readonly #active: RemoteInstance[] = [];
+  readonly #instances = new Set<RemoteInstance>();
+  /** Those that have started, and are not passive. */
+  readonly #active = new Set<RemoteInstance>();
   #imported!: ImportResult;
   readonly #openedAt = performance.now();
   /** The worker that first imported the model. It goes on to serve if it may, which saves an import. */
@@ -78,54 +66,62 @@ class RemoteModel implements BackendModel {
     this.#first = undefined;
   }
 
-  async start(availabilityChanged: () => void): Promise<Instance[]> {
+  async start(identities: readonly InstanceIdentity[], availabilityChanged: () => void): Promise<Instance[]> {
     const { config, version, abandoned, log } = this.#context;
     const settings = servingSettings(config, this.#context.settings);
-    const shared = { config: configToJson(config), modelVersion: String(version) };
-    const all = identities(config);
-    if (this.#first?.name !== all[0]!.instanceName) await this.#dismissFirst();
+    const shared = { config: configToJson(config), modelVersion: String(version), instanceDeviceId: "0" };
+    const began = this.#instances.size === 0 ? this.#openedAt : performance.now();
+    if (this.#first?.name !== identities[0]!.name) await this.#dismissFirst();
     const opened = this.#first?.worker;
     this.#first = undefined;
 
-    for (const { passive, ...identity } of all) {
-      const name = identity.instanceName;
+    const instances = identities.map(({ name, group }, index) => {
+      const instanceKind = group.kind === "KIND_MODEL" ? "MODEL" : "CPU";
       const createWorker = () => this.#createWorker(name);
-      const instance = new RemoteInstance((this.#instances.length === 0 && opened) || createWorker(), {
+      const instance: RemoteInstance = new RemoteInstance((index === 0 && opened) || createWorker(), {
         name,
+        concurrency: settings.concurrentExecutions,
         log,
         abandoned,
         stubTimeoutMs: settings.stubTimeoutMs,
         createWorker,
         availabilityChanged,
-        allDown: () => this.#active.every((other) => other.restartFailure !== undefined),
+        allDown: () => [...this.#active].every((other) => other.restartFailure !== undefined),
         prepare: async (worker) => {
           if (worker !== opened) {
             await worker.open(this.#language.connect(name, this.#imported), this.#importOptions(null));
           }
-          await worker.initialize({ ...shared, ...identity }, settings);
+          await worker.initialize({ ...shared, instanceName: name, instanceKind }, settings);
+        },
+        closing: () => {
+          this.#instances.delete(instance);
+          this.#active.delete(instance);
         },
       });
-      this.#instances.push(instance);
-      if (!passive) this.#active.push(instance);
-    }
-    const started = await Promise.allSettled(
-      this.#instances.map((instance) => instance.start(this.#openedAt)),
-    );
+      this.#instances.add(instance);
+      return instance;
+    });
+    const started = await Promise.allSettled(instances.map((instance) => instance.start(began)));
     const failed = started.find((outcome) => outcome.status === "rejected");
-    if (failed) throw failed.reason;
-    // An instance is listed once for each execution that it can hold, in rounds, so that work spreads out.
-    return Array.from({ length: settings.concurrentExecutions }, () => this.#active).flat();
+    if (failed) {
+      await Promise.all(instances.map((instance) => instance.close()));
+      throw failed.reason;
+    }
+    for (const [index, instance] of instances.entries()) {
+      if (!identities[index]!.group.passive) this.#active.add(instance);
+    }
+    return instances;
   }
 
   async isReady(): Promise<boolean> {
-    const up = this.#active.filter((instance) => instance.isUp);
+    const up = [...this.#active].filter((instance) => instance.isUp);
     if (up.length === 0 || !this.#imported.probe) return up.length > 0;
     return (await Promise.all(up.map((instance) => instance.probe()))).every(Boolean);
   }
 
   async close(): Promise<void> {
     await this.#dismissFirst();
-    await Promise.all(this.#instances.map((instance) => instance.close()));
+    await Promise.all([...this.#instances].map((instance) => instance.close()));
   }
 }
 

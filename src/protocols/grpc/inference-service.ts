@@ -20,12 +20,6 @@ interface ControlRequest {
 }
 
 const NOT_BUILT = {
-  SystemSharedMemoryStatus: "shared memory",
-  SystemSharedMemoryRegister: "shared memory",
-  SystemSharedMemoryUnregister: "shared memory",
-  CudaSharedMemoryStatus: "shared memory",
-  CudaSharedMemoryRegister: "shared memory",
-  CudaSharedMemoryUnregister: "shared memory",
   TraceSetting: "tracing",
   LogSettings: "changing log settings while running",
 };

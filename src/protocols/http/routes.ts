@@ -59,7 +59,6 @@ export function inferenceRoutes(context: HttpContext): Route[] {
     post("/v2/repository/models/{name}/load", (exchange, { name }) => loadModel(exchange, name, context)),
     post("/v2/repository/models/{name}/unload", (exchange, { name }) => unloadModel(exchange, name, engine)),
     refused("/v2/repository/[^/]+/(index|models/{name}/(load|unload))", "naming a repository"),
-    refused("/v2/(system|cuda)sharedmemory(/region/{name})?/(status|register|unregister)", "shared memory"),
     refused("/v2(/models/{name})?/trace/setting", "tracing"),
     refused("/v2/logging", "changing log settings while running"),
   ];
