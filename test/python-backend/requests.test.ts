@@ -130,8 +130,8 @@ describe("failures", () => {
     ["import sys; sys.modules['cv2'] = None; import cv2", `${PYTHON} -m pip install opencv-python-headless`],
     ["raise SystemExit(1)", "sys.exit()"],
     ["return []", "Number of InferenceResponse objects do not match"],
-    ["return response()", "must return a list with an InferenceResponse for each request"],
-    ["return [1]", "must return InferenceResponse objects, not int"],
+    ["return response()", "Expected a list in the execute return, with an InferenceResponse for each"],
+    ["return [1]", "object in the execute function return list, but got int"],
     ["request.set_release_flags(2); return reply()", "must return None for a rescheduled request"],
     [
       "request.get_response_sender().send(flags=FINAL)",

@@ -107,16 +107,11 @@ describe("labels", () => {
 
 describe("what is not built", () => {
   test.for([
-    ["sequence_batching", "sequence_batching {}"],
-    ["batch_input", 'batch_input { kind: BATCH_ELEMENT_COUNT target_name: "n" source_input: "x" }'],
-    ["batch_output", 'batch_output { target_name: "y" source_input: "x" }'],
-    ["model_repository_agents", 'model_repository_agents { agents { name: "checksum" } }'],
     ["KIND_GPU", "instance_group { kind: KIND_GPU }"],
     ["passive", "instance_group { passive: true }"],
     ["no_such_backend", 'backend: "no_such_backend"'],
     ["op_library_filename", 'model_operations { op_library_filename: "ops.so" }'],
     ["decoupled", "model_transaction_policy { decoupled: true }"],
-    ["allow_ragged_batch", 'input { name: "x" data_type: TYPE_FP32 dims: -1 allow_ragged_batch: true }'],
     [
       "openvino",
       'optimization { execution_accelerators { cpu_execution_accelerator { name: "openvino" } } }',
@@ -128,15 +123,12 @@ describe("what is not built", () => {
   });
 
   test.for([
-    ["priority_levels", "dynamic_batching { priority_levels: 2 default_priority_level: 1 }"],
-    ["default_queue_policy", "dynamic_batching { default_queue_policy { max_queue_size: 1 } }"],
-    ["preserve_ordering", "dynamic_batching { preserve_ordering: true }"],
-    ["response_cache", "response_cache { enable: true }"],
-    ["optimization.cuda", "optimization { cuda { graphs: true } }"],
-  ])("gets one warning if it cannot change results: %s", async ([name, config]) => {
+    ["ignores optimization.cuda", "optimization { cuda { graphs: true } }"],
+    ["asks for the response cache, which needs --cache-config", "response_cache { enable: true }"],
+  ])("gets one warning if it cannot change results: %s", async ([warning, config]) => {
     const server = await serveModel("double", config);
     expect(await factorOf(server, "m")).toBe(2);
-    expect(server.logged.warn).toEqual([expect.stringContaining(`model 'm' ignores ${name}`)]);
+    expect(server.logged.warn).toEqual([expect.stringContaining(`model 'm' ${warning}`)]);
   });
 
   test("includes repositories at a URL", async () => {

@@ -2,8 +2,6 @@
 import { Batcher } from "../../src/scheduling/batcher.js";
 import { queueRules } from "../../src/scheduling/job-queue.js";
 
-const NO_POLICIES = { preferred_batch_size: [], priority_levels: 0, priority_queue_policy: {} };
-
 export class FakeClock {
   time = 0;
   alarms = new Map();
@@ -50,7 +48,7 @@ export class FakeClock {
 }
 
 /** With `inlineMs`, a batch takes that long and finishes within `execute`. */
-export function createRig({ instances = 1, max = 8, preferred = [max], delay = 0, inlineMs, batching } = {}) {
+export function createRig({ instances = 1, max = 8, preferred = [max], delay = 0, inlineMs } = {}) {
   const clock = new FakeClock();
   const batches = [];
   const running = [];
@@ -65,14 +63,9 @@ export function createRig({ instances = 1, max = 8, preferred = [max], delay = 0
       finish(running.length - 1, inlineMs);
     },
   }));
-  const limits = {
-    maxRows: max,
-    preferredRows: preferred,
-    maxDelayMs: delay,
-    inOrder: batching?.preserve_ordering,
-  };
-  const rules = queueRules(batching && { ...NO_POLICIES, ...batching }, 0);
-  const batcher = new Batcher(limits, rules, clock, { recordBatch: (rows) => observed.push(rows) });
+  const limits = { maxRows: max, preferredRows: preferred, maxDelayMs: delay };
+  const observer = { recordBatch: (rows) => observed.push(rows) };
+  const batcher = new Batcher(limits, queueRules(undefined, 0), clock, observer);
   for (const fake of fakes) batcher.add(fake);
 
   function finish(index = 0, infer = 1) {
@@ -80,17 +73,13 @@ export function createRig({ instances = 1, max = 8, preferred = [max], delay = 0
   }
 
   let nextId = 0;
-  function add(rows = 1, batchKey = "", { priority = 0, timeoutMs = 0, holds } = {}) {
+  function add(rows = 1, batchKey = "") {
     const events = [];
     const job = {
       id: nextId++,
       rows,
       batchKey,
-      priority,
-      timeoutMs,
-      holds,
       arrival: clock.time,
-      refuse: ({ message }) => events.push(`${message} at ${clock.time}`),
       events,
       started: (now) => events.push(`started at ${now}`),
       executed() {
@@ -104,5 +93,5 @@ export function createRig({ instances = 1, max = 8, preferred = [max], delay = 0
   }
 
   const ran = () => batches.map(({ jobs }) => jobs.map(({ id }) => id));
-  return { batcher, fakes, clock, batches, running, observed, add, finish, ran };
+  return { batcher, clock, batches, running, observed, add, finish, ran };
 }
