@@ -1,10 +1,12 @@
 import { performance } from "node:perf_hooks";
-import { type NesoError, toNesoError } from "../core/error.js";
+import type { ModelConfig } from "../config/types.js";
+import { NesoError, toNesoError } from "../core/error.js";
 import type { Log } from "../core/log.js";
 import { releaseAll } from "../core/owner.js";
 import { formatShape, type Tensor } from "../core/tensor.js";
 import type { ComputeTimes, Instance, Task } from "./contract.js";
 import { type JoinedInputs, joinInputs, joinOutputNames, splitOutputs } from "./join.js";
+import { RaggedLayout } from "./ragged-layout.js";
 
 /** The receiver takes over the outputs, and releases them. They never share memory with the inputs. */
 export type RunCallback = (error: NesoError | undefined, outputs: readonly Tensor[]) => void;
@@ -35,12 +37,15 @@ export class JoinedInstance implements Instance {
   readonly #runner: TensorRunner;
   readonly #modelName: string;
   readonly #log: Log;
+  readonly #ragged: RaggedLayout | undefined;
   #joinable = true;
 
-  constructor(runner: TensorRunner, modelName: string, log: Log) {
+  /** Takes a validated config, and throws if batches cannot be joined or split as it asks. */
+  constructor(runner: TensorRunner, config: ModelConfig, log: Log) {
     this.#runner = runner;
-    this.#modelName = modelName;
+    this.#modelName = config.name;
     this.#log = log;
+    this.#ragged = RaggedLayout.of(config);
   }
 
   execute(tasks: readonly Task[], finished: (times: ComputeTimes) => void): void {
@@ -61,7 +66,7 @@ export class JoinedInstance implements Instance {
     for (const task of tasks) rows += task.rows;
     let inputs: JoinedInputs;
     try {
-      inputs = joinInputs(tasks, rows);
+      inputs = this.#ragged ? this.#ragged.join(tasks, rows) : joinInputs(tasks, rows);
     } catch (thrown) {
       this.#record(batch, { tasks, error: toNesoError(thrown), outputs: [] }, rows);
       return;
@@ -71,7 +76,8 @@ export class JoinedInstance implements Instance {
     this.#runner.run(inputs, joinOutputNames(tasks), (error, outputs) => {
       batch.times.infer += performance.now() - joined;
       releaseAll(inputs.tensors);
-      this.#record(batch, { tasks, error, outputs }, rows);
+      const fault = error ?? (this.#ragged && this.#raggedFault(this.#ragged, outputs, tasks, rows));
+      this.#record(batch, { tasks, error: fault, outputs }, rows);
     });
   }
 
@@ -87,10 +93,28 @@ export class JoinedInstance implements Instance {
       batch.groups.push(tasks.slice(half), tasks.slice(0, half));
     }
     if (batch.groups.length > 0) setImmediate(() => this.#runNext(batch));
-    else answer(batch);
+    else answer(batch, this.#ragged);
+  }
+
+  #raggedFault(
+    layout: RaggedLayout,
+    outputs: readonly Tensor[],
+    tasks: readonly Task[],
+    rows: number,
+  ): NesoError | undefined {
+    const misfit = layout.findMisfit(outputs, tasks, rows);
+    if (misfit === undefined) return undefined;
+    const { why, rowPerRequest } = misfit;
+    // In a later batch one request's surplus could hide another's shortfall, and the sum would look right.
+    if (!rowPerRequest && this.#joinable) this.stopJoining(`${why}. Its requests now run one at a time`);
+    return new NesoError(
+      rowPerRequest ? "invalid_argument" : "internal",
+      `model '${this.#modelName}' ${why}`,
+    );
   }
 
   #splittable(outputs: readonly Tensor[], rows: number): boolean {
+    if (this.#ragged) return this.#joinable;
     const odd = outputs.find((output) => output.shape[0] !== rows);
     if (odd && this.#joinable) {
       this.stopJoining(
@@ -103,11 +127,13 @@ export class JoinedInstance implements Instance {
   }
 }
 
-function answer({ outcomes, times, finished }: Batch): void {
+function answer({ outcomes, times, finished }: Batch, ragged: RaggedLayout | undefined): void {
   const began = performance.now();
-  const answers = outcomes.map(({ tasks, outputs }) =>
-    tasks.length === 1 ? [outputs] : splitOutputs(outputs, tasks),
-  );
+  const answers = outcomes.map(({ tasks, error, outputs }) => {
+    if (error) return [];
+    if (ragged) return ragged.split(outputs, tasks);
+    return tasks.length === 1 ? [outputs] : splitOutputs(outputs, tasks);
+  });
   times.output = performance.now() - began;
   finished(times);
   outcomes.forEach(({ tasks, error, outputs }, group) => {

@@ -54,6 +54,11 @@ function inputsToAdd(config: ModelConfig, signature: ModelSignature): TensorSign
 }
 
 function outputsToAdd(config: ModelConfig, signature: ModelSignature): TensorSignature[] {
+  const [scattered] = config.batch_output;
+  if (scattered !== undefined) {
+    const message = "a batch_output is cut by the dims of its output, which the model file does not tell";
+    throw configError(scattered, "target_name", `${message}; list the outputs in config.pbtxt`);
+  }
   const outputs = without(signature.outputs, internalOutputs(config));
   const carried = outputs.filter(({ datatype }) => datatype !== undefined);
   if (carried.length > 0 || outputs.length === 0) return carried;

@@ -11,7 +11,13 @@ import {
   isRagged,
   type TensorMention,
 } from "./tensor-roles.js";
-import { configTypeOf, type ModelConfig, type ModelInput, type ModelTensor } from "./types.js";
+import {
+  type BatchInput,
+  configTypeOf,
+  type ModelConfig,
+  type ModelInput,
+  type ModelTensor,
+} from "./types.js";
 
 type Role = "input" | "output";
 
@@ -112,6 +118,16 @@ function checkOptional(config: ModelConfig, input: ModelInput, actual: TensorSig
   }
 }
 
+function checkBatchInputShape(config: ModelConfig, node: BatchInput, { name, shape }: TensorSignature): void {
+  const source = config.input.find((input) => input.name === node.source_input[0]);
+  if (shape === undefined || source === undefined) return;
+  const itemRank = backendDims(source).length - (config.max_batch_size > 0 ? 0 : 1);
+  const rest = node.kind === "BATCH_ITEM_SHAPE" ? [itemRank] : [];
+  if (shape.length > 0 && shapeFits(rest, shape.slice(1))) return;
+  const subject = `input ${quote(name)} has shape ${formatShape(shape)} in the model`;
+  throw configError(node, "kind", `${subject}, but ${node.kind} makes it ${formatShape([-1, ...rest])}`);
+}
+
 function checkNoneMissing(config: ModelConfig, inputs: readonly TensorSignature[]): void {
   const given = new Set([...config.input, ...internalInputs(config)].map(({ name }) => name));
   const missing = inputs.filter(({ name, presence }) => presence === "required" && !given.has(name));
@@ -129,6 +145,7 @@ export function checkAgainstSignature(config: ModelConfig, { inputs, outputs }: 
   for (const batchInput of config.batch_input) {
     for (const actual of inputs.filter(({ name }) => batchInput.target_name.includes(name))) {
       checkType(batchInput, actual, "input");
+      checkBatchInputShape(config, batchInput, actual);
     }
   }
   checkNoneMissing(config, inputs);

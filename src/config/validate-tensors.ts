@@ -142,3 +142,11 @@ export function validateTensors(config: ModelConfig): void {
   validateBatchInputs(config, inputs);
   validateBatchOutputs(config, inputs, outputs);
 }
+
+/** For a backend that hands its model separate requests. Triton loads such a config too, and ignores the same. */
+export function unjoinedBatchWarnings(config: ModelConfig): string[] {
+  const used = (["batch_input", "batch_output"] as const).filter((field) => config[field].length > 0);
+  if (used.length === 0) return [];
+  const why = "its requests are not joined, so it gets each with its own shape and answers each by itself";
+  return [`model '${config.name}' ignores ${used.join(" and ")}: ${why}`];
+}

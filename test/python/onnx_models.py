@@ -173,6 +173,102 @@ def optional_models():
     )
 
 
+def ragged_models():
+    def echo(name, shape, element):
+        return (
+            node("Identity", [name], [f"{name}_out"]),
+            tensor(name, shape, element),
+            tensor(f"{name}_out", None, element),
+        )
+
+    def save_echo(name, *specs):
+        save(name, *zip(*(echo(*spec) for spec in specs)))
+
+    flat = ["total"]
+    save_echo("ragged_strings", ("x", flat, TensorProto.STRING))
+    save_echo("ragged_mixed", ("x", flat, FLOAT), ("row", ["rows", 2], FLOAT))
+    save(
+        "ragged_lookup",
+        [node("Gather", ["table", "x"], ["y"])],
+        [tensor("x", flat, INT64)],
+        [tensor("y", ["total", 2])],
+        [constant("table", [[index, -index] for index in range(100)])],
+    )
+    save(
+        "ragged_positive",
+        [node("Greater", ["x", "zero"], ["kept"]), node("Compress", ["x", "kept"], ["y"])],
+        [tensor("x", flat)],
+        [tensor("y", ["count"])],
+        [constant("zero", 0)],
+    )
+    # The sum of each request's elements, as the difference between running sums at its two ends.
+    save(
+        "ragged_sum",
+        [
+            node("Concat", ["start", "x"], ["padded"], axis=0),
+            node("Shape", ["padded"], ["length"]),
+            node("Squeeze", ["length"], ["end"]),
+            node("Range", ["zero", "end", "one"], ["positions"]),
+            node("Cast", ["offsets"], ["edges"], to=INT64),
+            node("Unsqueeze", ["edges", "second"], ["column"]),
+            node("LessOrEqual", ["positions", "column"], ["before"]),
+            node("Cast", ["before"], ["mask"], to=FLOAT),
+            node("MatMul", ["mask", "padded"], ["running"]),
+            node("Slice", ["running", "second", "far"], ["ends"]),
+            node("Slice", ["running", "first", "last"], ["starts"]),
+            node("Sub", ["ends", "starts"], ["y"]),
+        ],
+        [tensor("x", flat), tensor("offsets", ["edges"], TensorProto.INT32)],
+        [tensor("y", ["requests"])],
+        [constant("start", [0])]
+        + [
+            constant(name, value, np.int64)
+            for name, value in {
+                "zero": 0,
+                "one": 1,
+                "first": [0],
+                "second": [1],
+                "last": [-1],
+                "far": [1 << 30],
+            }.items()
+        ],
+    )
+    # Shows every row the whole of the batch input `made`: its shape, and then its elements.
+    for name, element in (("INT32", TensorProto.INT32), ("FP32", FLOAT)):
+        save(
+            f"ragged_witness_{name}",
+            [
+                node("Shape", ["made"], ["shape"]),
+                node("Reshape", ["made", "flat"], ["elements"]),
+                node("Cast", ["elements"], ["wide"], to=INT64),
+                node("Concat", ["shape", "wide"], ["seen"], axis=0),
+                node("Add", ["zero", "seen"], ["y"]),
+            ],
+            [
+                tensor("x", flat, TensorProto.UINT8),
+                tensor("zero", ["rows", 1], INT64),
+                tensor("made", None, element),
+            ],
+            [tensor("y", ["rows", "width"], INT64)],
+            [constant("flat", [-1], np.int64)],
+        )
+
+
+def stateful_models():
+    rows = ["rows", 1]
+    save(
+        "accumulator",
+        [
+            node("Where", ["start", "zero", "total"], ["kept"]),
+            node("Add", ["kept", "x"], ["next_total"]),
+            node("Neg", ["next_total"], ["y"]),
+        ],
+        [tensor("x", rows), tensor("start", rows, BOOL), tensor("total", rows)],
+        [tensor("y", rows), tensor("next_total", rows)],
+        [constant("zero", 0)],
+    )
+
+
 def weight_models():
     def affine(name, width, **options):
         save(
@@ -217,6 +313,8 @@ def classifiers():
 contract_models()
 shape_models()
 optional_models()
+ragged_models()
+stateful_models()
 weight_models()
 classifiers()
 print("null")

@@ -46,14 +46,6 @@ function refuseUnbuilt(config: ModelConfig): void {
   if (config.model_transaction_policy?.decoupled) {
     throw configError(config, "model_transaction_policy", "an ONNX model cannot be decoupled");
   }
-  const ragged = config.input.find((input) => input.allow_ragged_batch);
-  if (ragged) {
-    throw configError(
-      ragged,
-      "allow_ragged_batch",
-      "allow_ragged_batch is not supported yet for ONNX models",
-    );
-  }
 }
 
 /** ONNX Runtime fails every run that asks it to shrink an arena that it does not have. */
