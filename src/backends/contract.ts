@@ -48,6 +48,8 @@ export interface Instance {
   readonly concurrency?: number | undefined;
   /** False while it is being restarted. */
   readonly available?: boolean | undefined;
+  /** Rises each time that it loses what its model remembered between batches. */
+  readonly restarts?: number | undefined;
   /**
    * Runs one batch, and never throws. `finished` is called exactly once, when the instance can take
    * another; calling it before answering lets the next batch compute while these answers are encoded.

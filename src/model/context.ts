@@ -38,6 +38,13 @@ export interface ModelContext<State = unknown> {
   readonly log: Log;
 }
 
+/** Where a request stands in its sequence. One that is in none has the id `0n`. */
+export interface SequencePosition {
+  readonly id: bigint | string;
+  readonly start: boolean;
+  readonly end: boolean;
+}
+
 export interface ModelRequest<I extends InputSpecs = TensorSpecs, State = unknown>
   extends ModelContext<State> {
   /** Empty if the client gave none. */
@@ -45,6 +52,7 @@ export interface ModelRequest<I extends InputSpecs = TensorSpecs, State = unknow
   /** Integers are bigints and doubles are numbers. */
   readonly parameters: Readonly<InferResult["parameters"]>;
   readonly inputs: Inputs<I>;
+  readonly sequence: SequencePosition;
 }
 
 export interface ModelBatch<I extends InputSpecs = TensorSpecs, State = unknown> extends ModelContext<State> {

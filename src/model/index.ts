@@ -7,7 +7,14 @@ export type { Datatype } from "../core/datatype.js";
 export { type ErrorCode, NesoError } from "../core/error.js";
 export type { Log } from "../core/log.js";
 export type { InferOptions, TensorInput, TensorValue } from "../core/values.js";
-export type { CallResult, ModelBatch, ModelContext, ModelRequest, SetupContext } from "./context.js";
+export type {
+  CallResult,
+  ModelBatch,
+  ModelContext,
+  ModelRequest,
+  SequencePosition,
+  SetupContext,
+} from "./context.js";
 export type { ModelDefinition } from "./definition.js";
 export type { Inputs, InputTensor, Outputs, OutputTensor } from "./tensors.js";
 

@@ -68,6 +68,9 @@ export class RateLimiter {
       get available() {
         return instance.available;
       },
+      get restarts() {
+        return instance.restarts;
+      },
       claim: () => this.#claim(member),
       execute: (tasks, finished) => this.#execute(member, instance, tasks, finished),
       leave: () => {

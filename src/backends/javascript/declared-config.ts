@@ -1,6 +1,7 @@
 // Merges what a model declares in its code into its config, which wins wherever it speaks.
 import { backendDims } from "../../config/tensor-roles.js";
 import { configTypeOf, datatypeOf, type ModelConfig, type ModelTensor } from "../../config/types.js";
+import { controlType } from "../../config/validate-sequence.js";
 import { invalidArgument, quote } from "../../core/error.js";
 import { formatShape, shapeFits } from "../../core/tensor.js";
 import type { ModelDefinition } from "../../model/index.js";
@@ -31,9 +32,26 @@ function checkAgreement(role: string, written: ModelTensor, declared: InputSpec 
   }
 }
 
+/** The tensors that `sequence_batching` adds. Code may declare them for their types, but clients do not see them. */
+function sequenceTensors({ sequence_batching }: ModelConfig): Record<"inputs" | "outputs", ModelTensor[]> {
+  const { control_input: controls = [], state: states = [] } = sequence_batching ?? {};
+  return {
+    inputs: [
+      ...controls.flatMap(({ name, control }) => control.map((one) => tensorOf(name, controlType(one), [1]))),
+      ...states.map(({ input_name, data_type, dims }) => tensorOf(input_name, data_type, dims)),
+    ],
+    outputs: states.map(({ output_name, data_type, dims }) => tensorOf(output_name, data_type, dims)),
+  };
+}
+
+function tensorOf(name: string, data_type: ModelTensor["data_type"], dims: readonly number[]): ModelTensor {
+  return { name, data_type, dims: [...dims], is_shape_tensor: false, is_non_linear_format_io: false };
+}
+
 function mergeTensors<T extends ModelTensor>(
   role: string,
   written: T[],
+  internal: readonly ModelTensor[],
   declared: ModelDefinition["inputs"],
   complete: (tensor: ModelTensor, spec: InputSpec) => T,
 ): void {
@@ -42,8 +60,9 @@ function mergeTensors<T extends ModelTensor>(
   for (const tensor of written) checkAgreement(role, tensor, specs.get(tensor.name));
   for (const [name, spec] of specs) {
     if (written.some((tensor) => tensor.name === name)) continue;
-    const tensor = { name, data_type: configTypeOf(spec.datatype), dims: [...spec.dims] };
-    written.push(complete({ ...tensor, is_shape_tensor: false, is_non_linear_format_io: false }, spec));
+    const hidden = internal.find((tensor) => tensor.name === name);
+    if (hidden) checkAgreement(role, hidden, spec);
+    else written.push(complete(tensorOf(name, configTypeOf(spec.datatype), spec.dims), spec));
   }
 }
 
@@ -81,13 +100,17 @@ export function mergeDeclarations(
   definition: ModelDefinition,
 ): boolean {
   const before = JSON.stringify(config);
-  mergeTensors("input", config.input, definition.inputs, (tensor, { optional = false }) => ({
+  const internal = sequenceTensors(config);
+  mergeTensors("input", config.input, internal.inputs, definition.inputs, (tensor, { optional = false }) => ({
     ...tensor,
     format: "FORMAT_NONE" as const,
     allow_ragged_batch: false,
     optional,
   }));
-  mergeTensors("output", config.output, definition.outputs, (tensor) => ({ ...tensor, label_filename: "" }));
+  mergeTensors("output", config.output, internal.outputs, definition.outputs, (tensor) => ({
+    ...tensor,
+    label_filename: "",
+  }));
   if (config.input.length + config.output.length === 0) {
     throw invalidArgument(
       "the model has no inputs or outputs; declare them in defineModel or in config.pbtxt",

@@ -35,6 +35,7 @@ export class Executor {
   readonly #state: unknown;
   readonly #parts: WorkerParts;
   readonly #outputs: OutputConverter;
+  readonly #batchesSequences: boolean;
   #streams = 0;
 
   constructor(model: ModelDefinition, config: ModelConfig, state: unknown, parts: WorkerParts) {
@@ -43,6 +44,7 @@ export class Executor {
     this.#state = state;
     this.#parts = parts;
     this.#outputs = new OutputConverter(config);
+    this.#batchesSequences = config.sequence_batching !== undefined;
   }
 
   /** The payload is copied before the first `await`. */
@@ -52,6 +54,7 @@ export class Executor {
     for (const request of requests) {
       const job = this.#toJob(request, payload, holds);
       if (job.open.cancelled) this.#fail(job, cancelledError());
+      else if (this.#isFiller(job)) this.#skip(job);
       else jobs.push(job);
     }
     if (this.#model.stream) for (const job of jobs) void this.#stream(job);
@@ -59,6 +62,16 @@ export class Executor {
     else if (jobs.length > 0) await this.#executeBatch(jobs, new Scope(holds));
     holds.length = 0;
     this.#parts.outbox.finish(execution);
+  }
+
+  /** A row that only keeps a slot's place. Models here know a sequence by its id, so they are spared these. */
+  #isFiller({ request }: Job): boolean {
+    return this.#batchesSequences && request.parameters.sequence_id === 0n;
+  }
+
+  #skip({ open }: Job): void {
+    this.#parts.requests.close(open);
+    this.#parts.outbox.respond(open.key, null, true);
   }
 
   #contextOf(scope: Scope): ModelContext {
@@ -78,11 +91,15 @@ export class Executor {
     const [key, id, parameters, controls, outputNames, listed] = wire;
     const open = this.#parts.requests.open(key, holds);
     const tensors = readTensors(listed, payload);
+    const given = parametersFromText(controls);
     const request = Object.assign(this.#contextOf(open), {
       id,
-      parameters: Object.fromEntries(
-        [parameters, controls].flatMap((t) => [...(parametersFromText(t) ?? [])]),
-      ),
+      parameters: Object.fromEntries([...(parametersFromText(parameters) ?? []), ...(given ?? [])]),
+      sequence: {
+        id: (given?.get("sequence_id") || 0n) as bigint | string,
+        start: given?.get("sequence_start") === true,
+        end: given?.get("sequence_end") === true,
+      },
       inputs: Object.fromEntries(tensors.map((tensor) => [tensor.name, toInputTensor(tensor)])),
     });
     return { open, request, outputNames, rows: tensors[0]?.shape[0] ?? 1 };

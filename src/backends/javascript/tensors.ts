@@ -44,14 +44,18 @@ function inferShape(pattern: readonly number[], count: number): number[] {
 export class OutputConverter {
   readonly #modelName: string;
   readonly #batched: boolean;
-  readonly #specs: Map<string, { datatype: Datatype; dims: number[] }>;
+  readonly #specs = new Map<string, { datatype: Datatype; dims: number[]; optional?: boolean }>();
 
-  constructor({ name, max_batch_size, output }: ModelConfig) {
+  constructor({ name, max_batch_size, output, sequence_batching }: ModelConfig) {
     this.#modelName = name;
     this.#batched = max_batch_size > 0;
-    this.#specs = new Map(
-      output.map((port) => [port.name, { datatype: datatypeOf(port.data_type), dims: backendDims(port) }]),
-    );
+    // A state that is left out stays as it was, unless clients can ask for it too.
+    for (const { output_name, data_type, dims } of sequence_batching?.state ?? []) {
+      this.#specs.set(output_name, { datatype: datatypeOf(data_type), dims, optional: true });
+    }
+    for (const port of output) {
+      this.#specs.set(port.name, { datatype: datatypeOf(port.data_type), dims: backendDims(port) });
+    }
   }
 
   /** `rows` is the first dimension of the request's inputs. */
@@ -63,9 +67,10 @@ export class OutputConverter {
     if (stray !== undefined) {
       throw this.mistake(`the undeclared output ${quote(stray)}${didYouMean(stray, this.#specs.keys())}`);
     }
-    return wanted.map((name) => {
-      if (returned[name] === undefined) throw this.mistake(`no output ${quote(name)}`);
-      return this.#convertOne(name, toTensorInput(returned[name]), rows);
+    return wanted.flatMap((name) => {
+      if (returned[name] !== undefined) return this.#convertOne(name, toTensorInput(returned[name]), rows);
+      if (this.#specs.get(name)?.optional) return [];
+      throw this.mistake(`no output ${quote(name)}`);
     });
   }
 

@@ -34,6 +34,7 @@ export interface Supervision {
 export class RemoteInstance implements Instance {
   /** Why the last restart failed, until one succeeds. */
   restartFailure: string | undefined;
+  restarts = 0;
   readonly #supervision: Supervision;
   #worker: RemoteWorker;
   #serving = false;
@@ -83,6 +84,7 @@ export class RemoteInstance implements Instance {
     worker.onUnstalled = this.#supervision.availabilityChanged;
     worker.onLost = (error) => {
       this.#serving = false;
+      this.restarts++;
       if (worker.executions!.proven || performance.now() - since > PROVEN_UPTIME_MS) this.#backoffMs = 0;
       this.#backoffMs = Math.min(this.#backoffMs, LONGEST_BACKOFF_AFTER_CRASH_MS);
       this.#restartAfter(error.message);

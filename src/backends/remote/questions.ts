@@ -25,7 +25,7 @@ export class Questions {
         return this.#host.loadModel(name, { config: config ?? undefined, files: new Map(files) });
       }
       case "unloadModel":
-        return this.#host.unloadModel(question[1]);
+        return this.#host.unloadModel(question[1], question[2]);
       case "isModelReady":
         return this.#host.isModelReady(question[1], question[2]);
       case "createFamily": {

@@ -1,12 +1,14 @@
-import { configError } from "../../config/location.js";
 import type { ModelConfig } from "../../config/types.js";
+import { validateSequenceBatching } from "../../config/validate-sequence.js";
 import type { Clock } from "../../core/clock.js";
 import type { Log } from "../../core/log.js";
 import type { BatchObserver, InstanceScheduler } from "../scheduler.js";
+import { SequenceBatcher } from "./batcher.js";
+import { loadInitialStates, type ReadFile } from "./initial-state.js";
+import { sequenceRules } from "./rules.js";
 
 export interface SequenceEnvironment {
-  /** Reads a file by its path within the model's folder. Undefined if it is not there. */
-  readonly readFile: (path: string, mostBytes: number) => Promise<Uint8Array | undefined>;
+  readonly readFile: ReadFile;
   /** `--max-queue-size`, or 0. */
   readonly maxQueueSize: number;
   readonly clock: Clock;
@@ -17,7 +19,12 @@ export interface SequenceEnvironment {
 /** Throws if the config's `sequence_batching` is at fault. */
 export async function createSequenceBatcher(
   config: ModelConfig,
-  _environment: SequenceEnvironment,
+  { readFile, maxQueueSize, clock, observer, log }: SequenceEnvironment,
 ): Promise<InstanceScheduler> {
-  throw configError(config, "sequence_batching", "sequence_batching is not supported yet");
+  validateSequenceBatching(config);
+  if (config.sequence_batching!.state.some((state) => state.use_growable_memory)) {
+    log.warn(`model '${config.name}' ignores use_growable_memory: it runs on the CPU`);
+  }
+  const states = await loadInitialStates(config, readFile);
+  return new SequenceBatcher(sequenceRules(config, states, maxQueueSize), clock, observer, log);
 }
