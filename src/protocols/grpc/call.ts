@@ -13,7 +13,8 @@ import { FrameReader, type FrameReceiver } from "../../wire/grpc-framing.js";
 import { totalLength } from "../../wire/parts.js";
 import { errorForClient } from "../listener.js";
 import { CompressionStage, compressFrame, decompressFrame, negotiate } from "./compression.js";
-import { encodeStatusMessage, GRPC_STATUS } from "./status.js";
+import { DEADLINE_EXCEEDED, encodeStatusMessage, GRPC_STATUS } from "./status.js";
+import { parseTimeout } from "./timeout.js";
 
 export interface CallContext {
   readonly log: Log;
@@ -39,6 +40,8 @@ const WITH_TRAILERS = { waitForTrailers: true };
 const OK = { "grpc-status": "0" };
 /** A sender is asked to wait once this much is unwritten. */
 const HIGH_WATER_BYTES = 1 << 20;
+/** About 25 days. Node fires a longer timer at once, so a deadline beyond it counts as none. */
+const LONGEST_TIMER_MS = 2 ** 31 - 2;
 
 function ignore(): void {}
 
@@ -52,6 +55,8 @@ export class GrpcCall implements FrameReceiver {
   #deflating: CompressionStage | undefined = undefined;
   #finished = false;
   #pauses = 0;
+  #timeoutMs: number | undefined = undefined;
+  #deadline: NodeJS.Timeout | undefined = undefined;
 
   constructor(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, context: CallContext) {
     this.headers = headers;
@@ -76,14 +81,30 @@ export class GrpcCall implements FrameReceiver {
     stream.on("end", () => (this.#inflating ? this.#inflating.after(() => this.#ended()) : this.#ended()));
     stream.on("close", () => {
       this.#frames.discard();
+      if (this.#deadline !== undefined) clearTimeout(this.#deadline);
       if (this.#finished) return;
       this.#finished = true;
       handler.cancelled();
     });
+    if (this.#timeoutMs !== undefined) this.#setDeadline(this.#timeoutMs);
     if (handler.drained === undefined) return;
     stream.on("drain", () => this.#drained());
     // After a reset with no error code, Node closes a stream only once it is read, and this one may be paused.
     stream.on("aborted", () => setImmediate(() => stream.destroy()));
+  }
+
+  #setDeadline(timeoutMs: number): void {
+    if (timeoutMs === 0) this.#expire();
+    // Node counts from the last whole millisecond, and a deadline must not come early.
+    else if (timeoutMs <= LONGEST_TIMER_MS)
+      this.#deadline = setTimeout(() => this.#expire(), Math.ceil(timeoutMs) + 1);
+  }
+
+  #expire(): void {
+    if (this.#finished) return;
+    // Clients' own libraries use these words, and callers match them.
+    this.#finishWith(this.#failure(DEADLINE_EXCEEDED, "Deadline Exceeded"));
+    this.#handler!.cancelled();
   }
 
   frame(message: OwnedBytes, compressed: boolean): void {
@@ -194,13 +215,17 @@ export class GrpcCall implements FrameReceiver {
   /** Ends the call, as OK or with the status of `thrown`. */
   finish(thrown?: unknown): void {
     if (this.#finished) return;
+    const error = thrown === undefined ? undefined : errorForClient(thrown, this.#context.log);
+    this.#finishWith(error ? this.#failure(GRPC_STATUS[error.code], error.message) : OK);
+  }
+
+  #failure(status: number, message: string): OutgoingHttpHeaders {
+    this.#context.log.debug(`${this.headers[":path"]} failed: ${message}`);
+    return { "grpc-status": String(status), "grpc-message": encodeStatusMessage(message) };
+  }
+
+  #finishWith(trailers: OutgoingHttpHeaders): void {
     this.#finished = true;
-    let trailers: OutgoingHttpHeaders = OK;
-    if (thrown !== undefined) {
-      const { code, message } = errorForClient(thrown, this.#context.log);
-      this.#context.log.debug(`${this.headers[":path"]} failed: ${message}`);
-      trailers = { "grpc-status": String(GRPC_STATUS[code]), "grpc-message": encodeStatusMessage(message) };
-    }
     if (this.#deflating) this.#deflating.after(() => this.#close(trailers));
     else this.#close(trailers);
   }
@@ -226,9 +251,10 @@ export class GrpcCall implements FrameReceiver {
     stream.resume();
   }
 
-  /** Refuses what is not a gRPC request at all. */
+  /** Refuses what is not a well-formed gRPC request, before any handler exists. */
   checkProtocol(): void {
-    const { ":method": method, "content-type": contentType = "" } = this.headers;
+    const { ":method": method, "content-type": contentType = "", "grpc-timeout": timeout } = this.headers;
+    if (timeout !== undefined) this.#timeoutMs = parseTimeout(String(timeout));
     if (method === "POST" && contentType.startsWith("application/grpc")) return;
     throw new NesoError(
       "invalid_argument",

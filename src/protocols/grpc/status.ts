@@ -12,11 +12,17 @@ export const GRPC_STATUS: Readonly<Record<ErrorCode, number>> = {
   unavailable: 14,
 };
 
+/** Only the transport knows of deadlines. To the engine, one that passes is a cancellation. */
+export const DEADLINE_EXCEEDED = 4;
+
 /** Clients drop a call whose trailers pass 8 KB, and would lose the status with it. */
 const LONGEST_MESSAGE = 6000;
+const NEEDS_NO_ESCAPES = /^[ -$&-~]*$/;
 
 /** Percent-encodes a message, as the grpc-message trailer requires. */
 export function encodeStatusMessage(message: string): string {
+  // An overloaded server sends thousands of these a second, and nearly all need no escapes.
+  if (message.length <= LONGEST_MESSAGE && NEEDS_NO_ESCAPES.test(message)) return message.trim();
   let encoded = "";
   for (const character of message.trim()) {
     if (encoded.length > LONGEST_MESSAGE) return `${encoded}...`;

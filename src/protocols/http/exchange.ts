@@ -8,7 +8,7 @@ import { BodyCollector } from "../../wire/body-collector.js";
 import { concatenate, SMALLEST_UNCOPIED, totalLength, unowned } from "../../wire/parts.js";
 import { errorForClient } from "../listener.js";
 import type { Connection } from "./connection.js";
-import { HTTP_STATUS } from "./status.js";
+import { HTTP_STATUS, RETRY_AFTER_SECONDS } from "./status.js";
 
 /** What all of a listener's exchanges share. */
 export interface ExchangeContext {
@@ -176,6 +176,7 @@ export class Exchange {
 
   #writeHead(status: number, headers: HeaderList): void {
     const response = this.#response;
+    if (status === 503) headers.push("Retry-After", RETRY_AFTER_SECONDS);
     if (this.extraHeaders) headers.push(...this.extraHeaders);
     if (this.#context.closing && this.#place >= this.#connection.requests) response.shouldKeepAlive = false;
     response.sendDate = false;

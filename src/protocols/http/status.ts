@@ -11,3 +11,6 @@ export const HTTP_STATUS: Readonly<Record<ErrorCode, number>> = {
   internal: 500,
   unknown: 400,
 };
+
+/** Sent with every 503. A full queue or a restarting worker passes quickly, and this is the least wait above none. */
+export const RETRY_AFTER_SECONDS = "1";
