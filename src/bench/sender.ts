@@ -1,0 +1,34 @@
+// What the load generator needs of a protocol.
+import type { InferRequest, InferResponse } from "../core/request.js";
+
+export interface Reply {
+  /** `refused` is 503, 429, UNAVAILABLE or RESOURCE_EXHAUSTED. `timeout` is a deadline that the server kept. */
+  readonly kind: "ok" | "refused" | "timeout" | "failed" | "disconnected";
+  /** These two decode when they are asked, since most replies are only counted. */
+  message(): string;
+  /** A stream that failed may still have some. Throws if they cannot be read. */
+  responses(): InferResponse[];
+}
+
+/** Abandons a request in a way that the server can see. Its reply is then never reported. */
+export type HangUp = () => void;
+
+/**
+ * Sends a request that was encoded beforehand, and reports its reply later, once. Gives nothing, and sends
+ * nothing, if there is no room on any connection.
+ */
+export type Send = (done: (reply: Reply) => void) => HangUp | undefined;
+
+export interface Sender {
+  prepare(request: InferRequest): Send;
+  close(): void;
+}
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+export function formatAuthority({ host, port }: Address): string {
+  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
+}
