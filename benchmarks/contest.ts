@@ -41,12 +41,19 @@ export interface ContestResult {
   readonly target: number;
   readonly standings: Partial<Record<ContenderName, Standing>>;
   readonly voidedRounds: readonly string[];
+  /** Why a contender that is not the baseline has fewer rounds, or none. */
+  readonly dropOuts: readonly string[];
   readonly missedTargets: readonly string[];
 }
 
 export async function runContest(workload: Workload, options: Options): Promise<ContestResult> {
   await generateFixtures(workload);
   const voidedRounds: string[] = [];
+  const dropOuts: string[] = [];
+  const dropOut = (reason: string) => {
+    progress(`  dropped out, ${reason}`);
+    dropOuts.push(reason);
+  };
 
   const names = new Set<ContenderName>(["neso", workload.baseline]);
   if (options.triton) names.add("triton");
@@ -56,9 +63,14 @@ export async function runContest(workload: Workload, options: Options): Promise<
     if (name === "floor" || name === "loop") {
       entrants.push(new Entrant(name, WARM_UP_SECONDS, () => startBaseline(name, workload)));
     } else {
-      const layout = options.layout ?? (await pickLayout(name, workload, voidedRounds));
-      layouts.set(name, layout);
-      entrants.push(new Entrant(name, WARM_UP_SECONDS, () => startChecked(name, workload, layout)));
+      const entrant = new Entrant(name, WARM_UP_SECONDS, () =>
+        startChecked(name, workload, layouts.get(name)!),
+      );
+      if (name !== "neso" && name !== workload.baseline) entrant.onDropOut = dropOut;
+      await entrant.takeTurn(async () => {
+        layouts.set(name, options.layout ?? (await pickLayout(name, workload, voidedRounds)));
+      });
+      entrants.push(entrant);
     }
   }
 
@@ -69,11 +81,13 @@ export async function runContest(workload: Workload, options: Options): Promise<
   }
 
   const standings = Object.fromEntries(
-    entrants.map((entrant) => [entrant.label, standingOf(entrant, entrants[1]!, layouts.get(entrant.label))]),
+    entrants
+      .filter(({ samples }) => samples.length > 0)
+      .map((entrant) => [entrant.label, standingOf(entrant, entrants[1]!, layouts.get(entrant.label))]),
   );
   const { name, baseline, target } = workload;
   const missedTargets = findMisses(workload, standings.neso!, standings[baseline]!);
-  return { workload: name, baseline, target, standings, voidedRounds, missedTargets };
+  return { workload: name, baseline, target, standings, voidedRounds, dropOuts, missedTargets };
 }
 
 /** The pilot's figures are thrown away: the winner of three noisy runs looks better than it is. */

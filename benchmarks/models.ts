@@ -47,14 +47,20 @@ function tensor(name: string, datatype: string, dims: readonly number[]): string
   return `{ name: "${name}" data_type: TYPE_${datatype} dims: [ ${dims.join(", ")} ] }`;
 }
 
+function signatureLines({ maxBatchSize, inputs, outputs }: Signature): string[] {
+  return [
+    `max_batch_size: ${maxBatchSize}`,
+    `input [ ${inputs.join(", ")} ]`,
+    `output [ ${outputs.join(", ")} ]`,
+  ];
+}
+
 function configText(name: string, backend: string, signature: Signature, layout: Layout): string {
   const parameters = Object.entries({ ...signature.parameters, intra_op_thread_count: layout.threads });
   return [
     `name: "${name}"`,
     `backend: "${backend}"`,
-    `max_batch_size: ${signature.maxBatchSize}`,
-    `input [ ${signature.inputs.join(", ")} ]`,
-    `output [ ${signature.outputs.join(", ")} ]`,
+    ...signatureLines(signature),
     "dynamic_batching { }",
     `instance_group [ { count: ${layout.instances} kind: KIND_CPU } ]`,
     ...parameters.map(([key, value]) => `parameters { key: "${key}" value { string_value: "${value}" } }`),
@@ -103,6 +109,34 @@ function pythonModel(name: string, file: string, callee?: Model): Model {
   };
 }
 
+/** Passes the tensor through `part` three times in a row. */
+function chainOfThree(name: string, part: Model): Model {
+  const tensors = ["x", "once", "twice", "y"];
+  const steps = tensors
+    .slice(1)
+    .map(
+      (output, index) =>
+        `{ model_name: "${part.name}" model_version: -1 ` +
+        `input_map { key: "x" value: "${tensors[index]}" } output_map { key: "y" value: "${output}" } }`,
+    );
+  return {
+    name,
+    install(installation) {
+      const folder = join(installation.repository, name);
+      mkdirSync(join(folder, "1"), { recursive: true });
+      const scheduling = `ensemble_scheduling { step [ ${steps.join(", ")} ] }`;
+      const lines = [
+        `name: "${name}"`,
+        'platform: "ensemble"',
+        ...signatureLines(TINY_SIGNATURE),
+        scheduling,
+      ];
+      writeFileSync(join(folder, "config.pbtxt"), `${lines.join("\n")}\n`);
+      part.install(installation);
+    },
+  };
+}
+
 const MINILM_INPUTS = ["input_ids", "attention_mask", "token_type_ids"];
 
 function miniLmModel(name: string, parameters: Record<string, string>): Model {
@@ -118,6 +152,8 @@ function miniLmModel(name: string, parameters: Record<string, string>): Model {
 export const TINY = onnxModel("tiny", TINY_SIGNATURE);
 export const MLP = onnxModel("mlp", floats(64, [128], [10]));
 export const IMAGE = onnxModel("image", floats(8, [3, 224, 224], [3]));
+export const HEAVY = onnxModel("heavy", floats(8, [128], [10]));
+export const ENSEMBLE = chainOfThree("ensemble", TINY);
 export const DOUBLE = pythonModel("double", "double_model.py");
 // The reference Triton has no ONNX backend, so on both servers the callee is in Python too.
 export const BLS = pythonModel("bls", "bls_model.py", pythonModel("tiny", "double_model.py"));

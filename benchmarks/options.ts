@@ -19,8 +19,8 @@ export function parseOptions(argv: readonly string[]): Options {
   const command = new Command("npm run bench --")
     .description("Measures Neso against its baselines, and exits with 1 if it misses a target.")
     .argument("[workloads...]", `names or globs, all by default: ${names.join(", ")}`)
-    .option("--rounds <count>", "rounds for each workload; a close result gets nine", parseRounds, 3)
-    .option("--seconds <seconds>", "timed seconds for each contender in a round", parseSeconds, 2)
+    .option("--rounds <count>", "rounds for each workload; a close result gets nine", parseCount, 3)
+    .option("--seconds <seconds>", "timed seconds for each contender in a round", parsePositive, 2)
     .option("--no-triton", "leave out the reference Triton")
     .option("--layout <layout>", "instances x threads, such as 2x1, in place of the pilot", parseLayout)
     .addOption(
@@ -48,18 +48,18 @@ function globToRegExp(glob: string): RegExp {
   return new RegExp(`^${escaped.replaceAll("*", ".*").replaceAll("?", ".")}$`);
 }
 
-function parseRounds(text: string): number {
+export function parseCount(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Expected a whole number of at least 1.");
   return Number(text);
 }
 
-function parseSeconds(text: string): number {
-  const seconds = Number(text);
-  if (!Number.isFinite(seconds) || seconds <= 0) throw new InvalidArgumentError("Expected a number above 0.");
-  return seconds;
+export function parsePositive(text: string): number {
+  const value = Number(text);
+  if (!Number.isFinite(value) || value <= 0) throw new InvalidArgumentError("Expected a number above 0.");
+  return value;
 }
 
-function parseLayout(text: string): Layout {
+export function parseLayout(text: string): Layout {
   const match = /^([1-9]\d*)x([1-9]\d*)$/.exec(text);
   if (!match) throw new InvalidArgumentError("Expected instances x threads, such as 2x1.");
   return { instances: Number(match[1]), threads: Number(match[2]) };

@@ -6,6 +6,7 @@ const TICKS_PER_SECOND = 100;
 
 // Positions in /proc/PID/stat, counted from the field after the command's name.
 const PARENT_FIELD = 1;
+const OWN_TIME_FIELDS = [11, 12];
 const OWN_AND_REAPED_TIME_FIELDS = [11, 12, 13, 14];
 
 /** `root` and all its descendants. */
@@ -22,10 +23,16 @@ export function processTree(root: number): number[] {
 
 export function cpuSeconds(pids: readonly number[]): number {
   let ticks = 0;
-  for (const fields of pids.map(statFields)) {
+  for (const fields of pids.map((pid) => statFields(pid))) {
     for (const position of OWN_AND_REAPED_TIME_FIELDS) ticks += fields[position] ?? 0;
   }
   return ticks / TICKS_PER_SECOND;
+}
+
+/** The time of a process's first thread alone, which in Node is the event loop. */
+export function mainThreadCpuSeconds(pid: number): number {
+  const fields = statFields(pid, `task/${pid}/stat`);
+  return OWN_TIME_FIELDS.reduce((ticks, position) => ticks + (fields[position] ?? 0), 0) / TICKS_PER_SECOND;
 }
 
 /** The proportional set size, in which a shared page is divided among the processes that share it. */
@@ -35,8 +42,8 @@ export function pssMegabytes(pids: readonly number[]): number {
   return kilobytes / 1024;
 }
 
-function statFields(pid: number): number[] {
-  const stat = readProc(pid, "stat");
+function statFields(pid: number, file = "stat"): number[] {
+  const stat = readProc(pid, file);
   // The command's name may itself hold spaces and brackets.
   return stat
     .slice(stat.lastIndexOf(")") + 2)

@@ -1,6 +1,7 @@
 // The results as Markdown.
 import { availableParallelism, cpus, totalmem } from "node:os";
 import type { ContestResult, Standing } from "./contest.js";
+import { figure, list, table, withSpread } from "./markdown.js";
 import { STARTUP } from "./options.js";
 import type { Spread } from "./spread.js";
 import type { StartupResult } from "./startup.js";
@@ -54,6 +55,11 @@ export function formatReport(results: Results): string {
     voidedRounds.map((reason) => `${workload}: ${firstLine(reason)}`),
   );
   if (voided.length > 0) sections.push(list("Rounds that were void and run again:", voided));
+  const dropOuts = contests.flatMap(({ workload, dropOuts }) =>
+    dropOuts.map((reason) => `${workload}: ${firstLine(reason)}`),
+  );
+  if (dropOuts.length > 0)
+    sections.push(list("Bystanders that failed, and sat out the other rounds:", dropOuts));
   const faults = listFaults(results);
   sections.push(faults.length > 0 ? list("Targets missed:", faults) : "Every target is met.");
   return sections.join("\n\n");
@@ -102,23 +108,6 @@ function startupTable({ seconds, targetSeconds }: StartupResult): string {
 
 function labelled<T>(byContender: Partial<Record<ContenderName, T>>): [string, T][] {
   return Object.entries(byContender).map(([name, value]) => [LABELS[name as ContenderName], value]);
-}
-
-function withSpread({ median, min, max }: Spread, digits: number): string {
-  const middle = figure(median, digits);
-  return min === max ? middle : `${middle} (${figure(min, digits)} to ${figure(max, digits)})`;
-}
-
-function figure(value: number, digits: number): string {
-  return value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-}
-
-function table(header: readonly string[], rows: readonly string[][]): string {
-  return [header, header.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
-}
-
-function list(title: string, items: readonly string[]): string {
-  return `${title}\n\n${items.map((item) => `- ${item}`).join("\n")}`;
 }
 
 function firstLine(text: string): string {

@@ -12,6 +12,9 @@ export function progress(text: string): void {
 export class Entrant {
   readonly label: string;
   readonly samples: Sample[] = [];
+  /** Set on one that is only shown beside the others. Its failure is told to this, and voids nobody's round. */
+  onDropOut: ((reason: string) => void) | undefined;
+  private droppedOut = false;
   private readonly start: () => Promise<Contender>;
   private readonly warmUpSeconds: number;
   private contender: Contender | undefined;
@@ -37,6 +40,17 @@ export class Entrant {
     }
   }
 
+  /** Gives nothing for a bystander that fails, now or earlier. */
+  async takeTurn<T>(turn: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return this.droppedOut ? undefined : await turn();
+    } catch (error) {
+      if (this.onDropOut === undefined) throw error;
+      this.droppedOut = true;
+      this.onDropOut(`${this.label}: ${(error as Error).message}`);
+    }
+  }
+
   stop(): void {
     this.contender?.stop();
     this.contender = undefined;
@@ -53,10 +67,10 @@ export async function runRound(
   for (let attempt = 1; ; attempt++) {
     let current = order[0]!;
     try {
-      for (current of order) await current.prepare();
-      const samples: Sample[] = [];
-      for (current of order) samples.push(await current.measure(seconds));
-      for (const [index, entrant] of order.entries()) entrant.samples.push(samples[index]!);
+      for (current of order) await current.takeTurn(() => current.prepare());
+      const samples = new Map<Entrant, Sample | undefined>();
+      for (current of order) samples.set(current, await current.takeTurn(() => current.measure(seconds)));
+      for (const [entrant, sample] of samples) if (sample) entrant.samples.push(sample);
       return;
     } catch (error) {
       const reason = `${current.label}: ${(error as Error).message}`;
@@ -70,6 +84,7 @@ export async function runRound(
 
 export function describeLastRound(entrants: readonly Entrant[]): string {
   return entrants
+    .filter(({ samples }) => samples.length === entrants[0]!.samples.length)
     .map(({ label, samples }) => `${label} ${Math.round(samples.at(-1)!.requestsPerSecond)}/s`)
     .join(", ");
 }

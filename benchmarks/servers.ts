@@ -51,6 +51,24 @@ export async function startFloor(): Promise<Server> {
   return launch(process.execPath, [FLOOR, `${ports.http}`, `${ports.grpc}`], ports);
 }
 
+export async function startNeso(repository: string, flags: readonly string[] = []): Promise<Server> {
+  const ports = await freePorts();
+  return launch(process.execPath, [NESO, "serve", ...commonFlags(repository, ports), ...flags], ports);
+}
+
+export function pythonFlag(interpreter: string): string {
+  return `--backend-config=python,python-runtime=${interpreter}`;
+}
+
+function commonFlags(repository: string, ports: Ports): string[] {
+  return [
+    `--model-repository=${repository}`,
+    `--http-port=${ports.http}`,
+    `--grpc-port=${ports.grpc}`,
+    `--metrics-port=${ports.metrics}`,
+  ];
+}
+
 export async function startModelServer(
   server: Installation["server"],
   workload: Workload,
@@ -60,20 +78,13 @@ export async function startModelServer(
   rmSync(repository, { recursive: true, force: true });
   workload.model.install({ server, layout, repository, fixtures: fixtureFolder(workload) });
 
-  const ports = await freePorts();
-  const flags = [
-    `--model-repository=${repository}`,
-    `--http-port=${ports.http}`,
-    `--grpc-port=${ports.grpc}`,
-    `--metrics-port=${ports.metrics}`,
-  ];
   if (server === "neso") {
-    if (workload.model.isPython) {
-      flags.push(`--backend-config=python,python-runtime=${join(dirname(ensureTriton()), "python3")}`);
-    }
-    return launch(process.execPath, [NESO, "serve", ...flags], ports);
+    const { isPython } = workload.model;
+    return startNeso(repository, isPython ? [pythonFlag(join(dirname(ensureTriton()), "python3"))] : []);
   }
 
+  const ports = await freePorts();
+  const flags = commonFlags(repository, ports);
   const prefix = `${SHARED_MEMORY_PREFIX}${tritonsStarted++}_`;
   flags.push(`--backend-config=python,shm-region-prefix-name=${prefix}`);
   const triton = await launch(ensureTriton(), flags, ports);
@@ -117,7 +128,7 @@ function isReady(port: number): Promise<boolean> {
   );
 }
 
-async function getText(port: number, path: string): Promise<string> {
+export async function getText(port: number, path: string): Promise<string> {
   const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     get({ host: HOST, port, path, agent: false, signal }, resolve).on("error", reject);

@@ -1,4 +1,4 @@
-import { BLS, DOUBLE, IMAGE, MINILM_16, MINILM_MIXED, MLP, type Model, TINY } from "./models.js";
+import { BLS, DOUBLE, ENSEMBLE, IMAGE, MINILM_16, MINILM_MIXED, MLP, type Model, TINY } from "./models.js";
 
 export type ContenderName = "neso" | "floor" | "loop" | "triton";
 
@@ -23,6 +23,7 @@ export const WORKLOADS: readonly Workload[] = [
   { name: "image-json",   model: IMAGE,        encoding: "json",   inFlight: 8,  baseline: "floor",  target: 0.12 },
   { name: "image-binary", model: IMAGE,        encoding: "binary", inFlight: 8,  baseline: "floor",  target: 0.55 },
   { name: "image-grpc",   model: IMAGE,        encoding: "grpc",   inFlight: 8,  baseline: "floor",  target: 0.7 },
+  { name: "ensemble",     model: ENSEMBLE,     encoding: "json",   inFlight: 64, baseline: "floor",  target: 0.45 },
   { name: "python",       model: DOUBLE,       encoding: "json",   inFlight: 64, baseline: "triton", target: 1.1 },
   { name: "python-c1",    model: DOUBLE,       encoding: "json",   inFlight: 1,  baseline: "triton", target: 1 },
   { name: "bls-c1",       model: BLS,          encoding: "json",   inFlight: 1,  baseline: "triton", target: 1.1 },

@@ -18,6 +18,7 @@ GRAPHS: dict[str, Callable[[np.random.Generator], onnx.ModelProto]] = {
     "tiny": lambda _: models.tiny_model(),
     "mlp": models.mlp_model,
     "image": lambda _: models.image_model(),
+    "ensemble": lambda _: models.tiny_model(),
     # The Python models never open theirs: it only gives the right answers.
     "double": lambda _: models.tiny_model(),
     "bls": lambda _: models.tiny_model(),
@@ -27,11 +28,15 @@ REQUESTS: dict[str, Callable[[np.random.Generator], list[Tensors]]] = {
     "tiny": lambda random: [models.floats(random, 16)],
     "mlp": lambda random: [models.floats(random, 128)],
     "image": lambda random: [models.floats(random, 3, 224, 224)],
+    "ensemble": lambda random: [models.floats(random, 16)],
     "double": lambda random: [models.floats(random, 16)],
     "bls": lambda random: [models.floats(random, 16)],
     "minilm-16": lambda random: [models.tokens(random, 16)],
     "minilm-mixed": models.mixed_tokens,
 }
+
+# How many times the graph runs, each time on its own last output.
+PASSES = {"ensemble": 3}
 
 
 def main() -> None:
@@ -55,7 +60,10 @@ def main() -> None:
     session = onnxruntime.InferenceSession(model_path)
     names = [output.name for output in session.get_outputs()]
     for number, inputs in enumerate(requests):
-        np.savez(args.folder / f"{number}.answer.npz", **dict(zip(names, session.run(names, inputs))))
+        outputs = session.run(names, inputs)
+        for _ in range(1, PASSES.get(args.model, 1)):
+            outputs = session.run(names, {"x": outputs[0]})
+        np.savez(args.folder / f"{number}.answer.npz", **dict(zip(names, outputs)))
 
 
 if __name__ == "__main__":
