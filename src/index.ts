@@ -45,7 +45,7 @@ export interface Server {
   /** Needs `modelControlMode: "explicit"`. A `config`, as JSON, replaces the model's own. */
   loadModel(model: string, options?: { config?: string }): Promise<void>;
   /** Resolves once the model refuses new requests. It still answers those that it has accepted. */
-  unloadModel(model: string): Promise<void>;
+  unloadModel(model: string, options?: { unloadDependents?: boolean }): Promise<void>;
   /** Opens the HTTP, gRPC and metrics ports. */
   listen(): Promise<Addresses>;
   /** Answers what was accepted, closes the ports and unloads. Rejects if that outlasts `exitTimeoutSecs`. */
@@ -124,7 +124,7 @@ export async function createServer(options: ServerOptions = {}): Promise<Server>
     repositoryIndex: () => engine.repositoryIndex(false),
     isReady: () => engine.isReady(),
     loadModel: (model, { config } = {}) => engine.control.load(model, { config }),
-    unloadModel: (model) => engine.control.unload(model),
+    unloadModel: (model, { unloadDependents = false } = {}) => engine.control.unload(model, unloadDependents),
     async listen() {
       if (closing) throw new NesoError("unavailable", "Server is stopping");
       listening ??= listenAll({

@@ -1,6 +1,9 @@
 import { resolve } from "node:path";
-import { invalidArgument, NesoError } from "./core/error.js";
+import { invalidArgument } from "./core/error.js";
 import type { Log } from "./core/log.js";
+import { CONTROL_MODES, type ControlMode } from "./engine/model-control.js";
+
+export { CONTROL_MODES };
 
 export interface ListenerOptions {
   host?: string;
@@ -16,8 +19,15 @@ export interface ServerOptions {
   modelFile?: string;
   /** Prefers `configs/<name>.pbtxt` to `config.pbtxt`. */
   modelConfigName?: string;
-  /** "explicit" allows load and unload calls, and starts with only `loadModels`. Default: "none". */
-  modelControlMode?: "none" | "explicit";
+  /**
+   * "none", the default, loads every model once, and "poll" also follows changes. "explicit" starts with only
+   * `loadModels`, and allows load and unload calls. "on-demand" also loads a model at its first request.
+   */
+  modelControlMode?: ControlMode;
+  /** The time between polls, or 0 for none. Default: 15. */
+  repositoryPollSecs?: number;
+  /** Lets repositories have models of the same name. Default: false. */
+  modelNamespacing?: boolean;
   /** The models to load at the start in explicit mode, or ["*"] for all. */
   loadModels?: readonly string[];
   /** Where Python-based backends are. Default: /opt/tritonserver/backends. */
@@ -90,11 +100,14 @@ export function resolveOptions(options: ServerOptions) {
   if (repositories.includes("")) throw invalidArgument("the path of a model repository cannot be empty");
 
   const { modelControlMode = "none", loadModels = [] } = options;
-  if (modelControlMode !== "none" && modelControlMode !== "explicit") {
-    throw new NesoError("unsupported", `--model-control-mode=${modelControlMode} is not supported yet`);
+  if (!CONTROL_MODES.includes(modelControlMode)) {
+    throw invalidArgument(
+      `modelControlMode must be one of ${CONTROL_MODES.join(", ")}, not ${modelControlMode}`,
+    );
   }
-  if (loadModels.length > 0 && modelControlMode !== "explicit") {
-    throw invalidArgument("--load-model needs --model-control-mode=explicit");
+  const loadsAll = modelControlMode === "none" || modelControlMode === "poll";
+  if (loadModels.length > 0 && loadsAll) {
+    throw invalidArgument("--load-model needs --model-control-mode=explicit or on-demand");
   }
   if (loadModels.length > 1 && loadModels.includes("*")) {
     throw invalidArgument("--load-model=* loads every model, so it must stand alone");
@@ -123,7 +136,10 @@ export function resolveOptions(options: ServerOptions) {
     repositories,
     endpoints,
     controlMode: modelControlMode,
-    startupModels: modelControlMode === "explicit" ? [...new Set(loadModels)] : undefined,
+    startupModels: loadsAll ? undefined : [...new Set(loadModels)],
+    pollIntervalMs: 1000 * whole("repositoryPollSecs", options.repositoryPollSecs, 15, 0, 2_000_000),
+    namespacing: options.modelNamespacing ?? false,
+    sharesCache: options.cache !== undefined && options.cache.kind !== "local",
     backendDirectory: resolve(options.backendDirectory ?? "/opt/tritonserver/backends"),
     id: options.id ?? "neso",
     autoComplete: options.autoCompleteConfig ?? true,

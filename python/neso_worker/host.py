@@ -62,9 +62,9 @@ class ServerHost(Host):
         tensors = [Tensor(path, np.frombuffer(content, np.uint8)) for path, content in files.items()]
         self._ask(("loadModel", name, config or None, write_tensors(tensors, payload)), payload)
 
-    def unload_model(self, name: str) -> None:
+    def unload_model(self, name: str, unload_dependents: bool) -> None:
         self._check_model_control("unload_model")
-        self._ask(("unloadModel", name))
+        self._ask(("unloadModel", name, unload_dependents))
 
     def is_model_ready(self, name: str, version: int) -> bool:
         return bool(self._ask(("isModelReady", name, version)))

@@ -49,7 +49,7 @@ class Host:
     def load_model(self, name: str, config: str, files: dict[str, bytes]) -> None:
         raise no_server("load_model")
 
-    def unload_model(self, name: str) -> None:
+    def unload_model(self, name: str, unload_dependents: bool) -> None:
         raise no_server("unload_model")
 
     def is_model_ready(self, name: str, version: int) -> bool:

@@ -31,8 +31,8 @@ def load_model(model_name: str, config: str = "", files: Mapping[str, bytes] | N
 
 
 def unload_model(model_name: str, unload_dependents: bool = False) -> None:
-    """Unloads a model, in explicit control mode. `unload_dependents` has no effect."""
-    _host.current.unload_model(str(model_name))
+    """Unloads a model, in explicit control mode. `unload_dependents` takes an ensemble's parts too."""
+    _host.current.unload_model(str(model_name), bool(unload_dependents))
 
 
 def is_model_ready(model_name: str, model_version: str = "") -> bool:

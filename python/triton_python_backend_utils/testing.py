@@ -89,7 +89,7 @@ class _FakeHost(_host.Host):
     def load_model(self, name: str, config: str, files: dict[str, bytes]) -> None:
         self._loaded.add(name)
 
-    def unload_model(self, name: str) -> None:
+    def unload_model(self, name: str, unload_dependents: bool) -> None:
         self._loaded.discard(name)
 
     def is_model_ready(self, name: str, version: int) -> bool:

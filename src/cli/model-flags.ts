@@ -5,6 +5,7 @@ import { backendSetting, boolean, repeated } from "./flag-values.js";
 
 export interface ModelFlags {
   modelConfigName?: string;
+  modelNamespacing?: boolean;
   disableAutoCompleteConfig?: true;
   strictModelConfig?: boolean;
   backendConfig?: ServerOptions["backendConfig"];
@@ -19,6 +20,7 @@ export function addModelFlags(command: Command): Command {
     .option("--model-repository <folder>", "a model repository; repeat it for several", repeated)
     .addOption(new Option("--model-store <folder>").argParser(repeated).hideHelp())
     .option("--model-config-name <name>", "prefer configs/<name>.pbtxt to config.pbtxt")
+    .option("--model-namespacing <bool>", "let repositories have models of the same name (false)", boolean)
     .option("--disable-auto-complete-config", "do not complete configs from the model files")
     .option("--strict-model-config <bool>", "the same, when true", boolean)
     .option("--backend-directory <folder>", "where Python-based backends are (/opt/tritonserver/backends)")
@@ -29,6 +31,7 @@ export function modelOptions(flags: ModelFlags): ServerOptions & { modelReposito
   return {
     modelRepository: [...(flags.modelRepository ?? []), ...(flags.modelStore ?? [])],
     modelConfigName: flags.modelConfigName,
+    modelNamespacing: flags.modelNamespacing,
     autoCompleteConfig: !flags.disableAutoCompleteConfig && !flags.strictModelConfig,
     backendConfig: flags.backendConfig,
     backendDirectory: flags.backendDirectory,

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { MAX_BYTES_SETTING, type ServerOptions } from "../options.js";
+import { CONTROL_MODES, MAX_BYTES_SETTING, type ServerOptions } from "../options.js";
 import { LOG_FORMATS, type LogFormat, type LogSettings } from "../telemetry/logger.js";
 import {
   boolean,
@@ -19,6 +19,7 @@ const COMPRESSIONS = ["none", "low", "medium", "high"] as const;
 
 export interface ServeFlags extends ModelFlags {
   modelControlMode?: ServerOptions["modelControlMode"];
+  repositoryPollSecs?: number;
   loadModel?: string[];
   modelLoadThreadCount?: number;
   modelLoadRetryCount?: number;
@@ -59,11 +60,8 @@ export interface ServeFlags extends ModelFlags {
 
 export function addServeFlags(command: Command): Command {
   return addModelFlags(command)
-    .option(
-      "--model-control-mode <mode>",
-      "none, or explicit to allow load and unload calls (none)",
-      oneOf(["none", "poll", "explicit"]),
-    )
+    .option("--model-control-mode <mode>", `${CONTROL_MODES.join(", ")} (none)`, oneOf(CONTROL_MODES))
+    .option("--repository-poll-secs <n>", "the time between polls (15)", integer(0, 2_000_000))
     .option("--load-model <name>", "a model to start with in explicit mode, or *; repeatable", repeated)
     .option("--model-load-thread-count <n>", "how many models load at once (4)", integer(1, 1024))
     .option("--model-load-retry-count <n>", "how often a failed load is tried again (0)", integer(0, 1000))
@@ -140,6 +138,7 @@ export function serverOptions(flags: ServeFlags): ServerOptions & { modelReposit
   return {
     ...modelOptions(flags),
     modelControlMode: flags.modelControlMode,
+    repositoryPollSecs: flags.repositoryPollSecs,
     loadModels: flags.loadModel,
     modelLoadThreadCount: flags.modelLoadThreadCount,
     modelLoadRetryCount: flags.modelLoadRetryCount,

@@ -10,7 +10,6 @@ const isEmpty = (value: string) => value === "";
 
 /** Each with a test for the value that asks for nothing. */
 const REFUSED: Readonly<Record<string, (value: string) => boolean>> = {
-  "model-namespacing": isOff,
   "reuse-http-port": isOff,
   "reuse-grpc-port": isOff,
   "http-header-forward-pattern": isEmpty,
@@ -29,7 +28,7 @@ const IGNORED: Readonly<Record<string, string>> = {
     cuda-virtual-address-size min-supported-compute-capability model-load-gpu-limit enable-peer-access`,
   "Neso has no such pools": `http-thread-count grpc-infer-thread-count grpc-infer-allocation-pool-size
     grpc-max-response-pool-size buffer-manager-thread-count sagemaker-thread-count vertex-ai-thread-count`,
-  "not supported yet": `repository-poll-secs grpc-server-cert grpc-server-key grpc-root-cert
+  "not supported yet": `grpc-server-cert grpc-server-key grpc-root-cert
     grpc-keepalive-time grpc-keepalive-timeout grpc-keepalive-permit-without-calls
     grpc-http2-max-pings-without-data grpc-http2-min-recv-ping-interval-without-data
     grpc-http2-max-ping-strikes grpc-max-connection-age grpc-max-connection-age-grace sagemaker-port

@@ -83,8 +83,9 @@ export function createClient(options: ClientOptions | string | URL): Client {
       const json = config === undefined ? {} : { parameters: { config } };
       checkStatus(await post(`/v2/repository/models/${pathSegment(model)}/load`, json, call));
     },
-    async unloadModel(model, call) {
-      checkStatus(await post(`/v2/repository/models/${pathSegment(model)}/unload`, {}, call));
+    async unloadModel(model, call = {}) {
+      const json = { parameters: { unload_dependents: call.unloadDependents ?? false } };
+      checkStatus(await post(`/v2/repository/models/${pathSegment(model)}/unload`, json, call));
     },
   };
 }

@@ -95,5 +95,6 @@ export interface Client {
   repositoryIndex(options?: CallOptions): Promise<RepositoryEntry[]>;
   /** Resolves once the model has loaded. */
   loadModel(model: string, options?: LoadOptions): Promise<void>;
-  unloadModel(model: string, options?: CallOptions): Promise<void>;
+  /** `unloadDependents` also unloads the models that were loaded only as this ensemble's parts. */
+  unloadModel(model: string, options?: CallOptions & { unloadDependents?: boolean }): Promise<void>;
 }

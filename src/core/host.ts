@@ -42,7 +42,8 @@ export interface ModelHost {
   /** As the engine's own. `holds` lists the executions that cannot finish until this call has. */
   infer(request: InferRequest, sink: ResponseSink, holds: readonly Execution[], stall?: Stall): InferCall;
   loadModel(name: string, override: LoadOverride): Promise<void>;
-  unloadModel(name: string): Promise<void>;
+  /** `unloadDependents` also unloads the models that were loaded only as its parts. */
+  unloadModel(name: string, unloadDependents: boolean): Promise<void>;
   isModelReady(name: string, version: number): Promise<boolean>;
   createMetricFamily(name: string, help: string, kind: MetricKind): CustomMetricFamily;
 }

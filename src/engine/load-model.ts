@@ -23,7 +23,7 @@ import { ModelStats } from "../telemetry/model-stats.js";
 import { InstanceSet } from "./instance-set.js";
 import { loadEnsemble, type PartFinder } from "./load-ensemble.js";
 import { type ModelBody, ServedModel } from "./served-model.js";
-import { refuseUnsupported, unsupportedWarnings } from "./support.js";
+import { refuseCustomBatching, refuseUnsupported, unsupportedWarnings } from "./support.js";
 import { prepareWarmUp } from "./warm-up.js";
 
 export interface LoadEnvironment {
@@ -150,6 +150,7 @@ export async function loadModel(
   const began = clock.now();
   const config = cloneConfig(spec.config);
   refuseUnsupported(config);
+  await refuseCustomBatching(spec, wanted);
 
   const backend = config.ensemble_scheduling
     ? undefined
@@ -167,8 +168,10 @@ export async function loadModel(
     for (const warning of unsupportedWarnings(config)) log.warn(warning);
 
     stats.loadSeconds = (clock.now() - began) / 1000;
-    const { version, revision } = wanted;
-    return new ServedModel({ ...body, config, version, revision, stats, labels, cache, clock, queueBudget });
+    // Files that changed during the load may not be those that the revision stands for.
+    const revision = wanted.revision && (await spec.isUnchanged?.()) ? wanted.revision : undefined;
+    const identity = { version: wanted.version, namespace: spec.namespace, revision };
+    return new ServedModel({ ...body, ...identity, config, stats, labels, cache, clock, queueBudget });
   } catch (error) {
     await backend?.close();
     throw error;

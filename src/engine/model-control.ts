@@ -1,35 +1,31 @@
 import { invalidArgument, NesoError, quote } from "../core/error.js";
 import type { LoadOverride } from "../core/host.js";
-import type { Reconciler } from "../repository/reconciler.js";
 import type { Repository } from "../repository/repository.js";
 import type { ServedModel } from "./served-model.js";
 
-export type ControlMode = "none" | "explicit";
+export const CONTROL_MODES = ["none", "poll", "explicit", "on-demand"] as const;
+export type ControlMode = (typeof CONTROL_MODES)[number];
 
-/** A model that asks for a load or an unload. While it is itself still loading, others may wait on it. */
-export interface Asker {
-  readonly name: string;
-  isLoading: boolean;
-}
+/** The longest that most file systems take. */
+const LONGEST_NAME_BYTES = 255;
 
 function checkName(name: string): void {
   if (name.trim() === "") throw invalidArgument("Model name cannot be empty");
   if (/[/\\\0]/.test(name) || name === "." || name === "..") {
     throw invalidArgument(`model name must not contain path traversal characters: ${quote(name)}`);
   }
+  if (Buffer.byteLength(name) > LONGEST_NAME_BYTES) {
+    throw invalidArgument(`a model name has at most ${LONGEST_NAME_BYTES} bytes, unlike ${quote(name)}`);
+  }
 }
 
-/** Loading and unloading on request. */
+/** Loading and unloading on request. `waiter` is the id of a model that asks while it is itself loading. */
 export class ModelControl {
   readonly #repository: Repository<ServedModel>;
-  readonly #reconciler: Reconciler<ServedModel>;
   readonly #mode: ControlMode;
-  /** For each model that is loading, the model whose turn it is waiting for. */
-  readonly #waitsFor = new Map<Asker, string>();
   #stopped = false;
 
-  constructor(repository: Repository<ServedModel>, reconciler: Reconciler<ServedModel>, mode: ControlMode) {
-    this.#reconciler = reconciler;
+  constructor(repository: Repository<ServedModel>, mode: ControlMode) {
     this.#repository = repository;
     this.#mode = mode;
   }
@@ -39,17 +35,22 @@ export class ModelControl {
   }
 
   /** Resolves once the model serves. */
-  load(name: string, override: LoadOverride, asker?: Asker): Promise<void> {
-    return this.#change(name, asker, () => this.#repository.load(name, override));
+  async load(name: string, override: LoadOverride, waiter?: string): Promise<void> {
+    this.#check(name);
+    // Files that were sent need no repository, unless it decides their namespace.
+    if (!override.files?.size || this.#repository.catalog.namespacing) await this.#repository.catalog.scan();
+    this.#check(name);
+    await this.#repository.load(this.#repository.idsOf(name), override, waiter);
   }
 
   /** Resolves once the model refuses new requests, which is before it has answered those that it holds. */
-  unload(name: string, asker?: Asker): Promise<void> {
-    return this.#change(name, asker, () => this.#repository.unload(name));
+  async unload(name: string, unloadDependents: boolean, waiter?: string): Promise<void> {
+    this.#check(name);
+    await this.#repository.unload(this.#repository.idsOf(name), unloadDependents, waiter);
   }
 
-  async #change(name: string, asker: Asker | undefined, change: () => Promise<void>): Promise<void> {
-    if (this.#mode !== "explicit") {
+  #check(name: string): void {
+    if (this.#mode === "none" || this.#mode === "poll") {
       throw new NesoError(
         "unavailable",
         "explicit model load / unload is not allowed if polling is enabled or the control mode is 'none': " +
@@ -58,22 +59,5 @@ export class ModelControl {
     }
     if (this.#stopped) throw new NesoError("unavailable", "Server is stopping");
     checkName(name);
-    if (!asker?.isLoading) return change();
-
-    if (this.#leadsTo(name, asker.name)) {
-      throw invalidArgument(
-        `model '${asker.name}' cannot load or unload '${name}', which is waiting for it to load`,
-      );
-    }
-    // Each instance of the model may be asking, so each wait has a key of its own.
-    const wait = { ...asker };
-    this.#waitsFor.set(wait, name);
-    await this.#reconciler.awaitFromLoad(change()).finally(() => this.#waitsFor.delete(wait));
-  }
-
-  #leadsTo(from: string, to: string): boolean {
-    return (
-      from === to || [...this.#waitsFor].some(([{ name }, next]) => name === from && this.#leadsTo(next, to))
-    );
   }
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { cloneConfig } from "../config/location.js";
 import type { InstanceGroup, ModelConfig } from "../config/types.js";
 import { validateConfig } from "../config/validate.js";
 import type { ByteBudget } from "../core/byte-budget.js";
@@ -8,7 +9,7 @@ import type { Execution } from "../core/host.js";
 import { retainAll } from "../core/owner.js";
 import type { InferRequest, InferResponse, Parameters, ResponseSink } from "../core/request.js";
 import { formatShape, shapeFits, type Tensor } from "../core/tensor.js";
-import type { Servable } from "../repository/reconciler.js";
+import type { Servable } from "../repository/serving-table.js";
 import type { ResponseCache } from "../scheduling/cache/index.js";
 import { ResponseOrder } from "../scheduling/response-order.js";
 import type { LiveSequences, Scheduler } from "../scheduling/scheduler.js";
@@ -33,6 +34,7 @@ export interface ModelBody {
 export interface ServedModelParts extends ModelBody {
   readonly config: ModelConfig;
   readonly version: number;
+  readonly namespace: string | undefined;
   /** The same only for the same files and config. */
   readonly revision: string | undefined;
   readonly cache: ResponseCache | undefined;
@@ -52,15 +54,21 @@ export class ServedModel implements Servable, MeasuredModel {
   readonly instances: InstanceSet | undefined;
   readonly parts: () => ServedModel[];
   readonly sequences: LiveSequences | undefined;
+  readonly sequencesEnded: (() => Promise<void>) | undefined;
   readonly order: ResponseOrder | undefined;
   readonly labels: ReadonlyMap<string, readonly string[]>;
   readonly stats: ModelStats;
   readonly metricLabels: Labels;
   readonly clock: Clock;
+  /** When it last took a request, or else when it loaded. */
+  lastUsed: number;
   readonly #parts: ServedModelParts;
   readonly #scheduler: Scheduler;
   readonly #revision: string;
   #holders = 0;
+  /** How many of the holders are ensembles, which may yet send a request. */
+  #reservations = 0;
+  #unloading = false;
   readonly #whenIdle: (() => void)[] = [];
 
   constructor(parts: ServedModelParts) {
@@ -72,6 +80,8 @@ export class ServedModel implements Servable, MeasuredModel {
     this.instances = parts.instances;
     this.parts = parts.parts;
     this.sequences = scheduler.sequences;
+    // A request that it holds may yet begin one.
+    this.sequencesEnded = this.sequences && (() => this.idle().then(() => this.sequences!.ended()));
     const { preserve_ordering } = config.dynamic_batching ?? config.sequence_batching?.oldest ?? {};
     this.order = preserve_ordering ? new ResponseOrder() : undefined;
     this.labels = parts.labels;
@@ -80,9 +90,15 @@ export class ServedModel implements Servable, MeasuredModel {
     this.#scheduler =
       cache?.inFrontOf(scheduler, { config, version, stats, revision: () => this.revision }) ?? scheduler;
     this.clock = parts.clock;
+    this.lastUsed = this.clock.now();
     this.#parts = parts;
     const tags = Object.entries(config.metric_tags).map(([name, value]) => [`_${name}`, value]);
-    this.metricLabels = { ...Object.fromEntries(tags), model: config.name, version: String(version) };
+    this.metricLabels = {
+      ...Object.fromEntries(tags),
+      model: config.name,
+      ...(parts.namespace !== undefined && { namespace: parts.namespace }),
+      version: String(version),
+    };
   }
 
   /** How many batches it can run at once. */
@@ -118,6 +134,7 @@ export class ServedModel implements Servable, MeasuredModel {
     retainAll(inputs);
     this.#holders++;
     this.stats.pending++;
+    this.lastUsed = call.arrival;
     return call;
   }
 
@@ -160,15 +177,25 @@ export class ServedModel implements Servable, MeasuredModel {
   settled(call: Call): void {
     // An ensemble's request does its waiting in the queues of its steps, after it has started.
     if (!this.instances) this.#parts.queueBudget.give(call.queuedBytes);
-    this.released();
+    this.#letGo();
   }
 
   /** Keeps it loaded until `released`. */
   held(): void {
+    this.#reservations++;
     this.#holders++;
   }
 
   released(): void {
+    if (--this.#reservations === 0 && this.#unloading) this.clock.beforeIo(() => this.#abandonSequences());
+    this.#letGo();
+  }
+
+  get isReserved(): boolean {
+    return this.#reservations > 0;
+  }
+
+  #letGo(): void {
     if (--this.#holders === 0) for (const resolve of this.#whenIdle.splice(0)) resolve();
   }
 
@@ -211,6 +238,14 @@ export class ServedModel implements Servable, MeasuredModel {
     this.#scheduler.flush();
   }
 
+  async reconfigure(config: ModelConfig): Promise<void> {
+    const { instance_group, version_policy } = cloneConfig(config);
+    if (JSON.stringify(instance_group) !== JSON.stringify(this.config.instance_group)) {
+      await this.setInstanceGroups(instance_group);
+    }
+    this.config.version_policy = version_policy;
+  }
+
   /** Adds and drains instances while it serves. If this rejects, nothing has changed. */
   async setInstanceGroups(groups: InstanceGroup[]): Promise<void> {
     const before = this.config.instance_group;
@@ -246,9 +281,16 @@ export class ServedModel implements Servable, MeasuredModel {
   }
 
   async unload(): Promise<void> {
+    this.#unloading = true;
     this.flush();
+    this.#abandonSequences();
     await this.idle();
-    this.sequences?.abandon();
+    this.#abandonSequences();
     await this.instances?.close();
+  }
+
+  /** As early as can be, since an accepted request may be waiting for the slot of an idle sequence. */
+  #abandonSequences(): void {
+    if (!this.isReserved) this.sequences?.abandon();
   }
 }

@@ -1,13 +1,15 @@
 // What a config may ask for that this release does not do. Whatever would change results or security
 // is refused by name; the rest gets a warning.
+import { stat } from "node:fs/promises";
+import { join } from "node:path";
 import { configError } from "../config/location.js";
 import type { ModelConfig } from "../config/types.js";
+import { NesoError } from "../core/error.js";
+import type { ModelSpec, VersionSpec } from "../repository/source.js";
 
-type Feature = readonly [field: keyof ModelConfig, isUsed: (config: ModelConfig) => unknown];
-
-const REFUSED: readonly Feature[] = [
-  ["model_repository_agents", (config) => config.model_repository_agents?.agents.length],
-];
+const STRATEGY_LIBRARY = "batchstrategy.so";
+const STRATEGY_PARAMETER = "TRITON_BATCH_STRATEGY_PATH";
+const NO_CUSTOM_BATCHING = "custom batching libraries are not supported";
 
 const GPU_ONLY: readonly (readonly [string, (config: ModelConfig) => unknown])[] = [
   ["optimization.cuda", (config) => config.optimization?.cuda],
@@ -19,13 +21,26 @@ const GPU_ONLY: readonly (readonly [string, (config: ModelConfig) => unknown])[]
 ];
 
 export function refuseUnsupported(config: ModelConfig): void {
-  for (const [field, isUsed] of REFUSED) {
-    if (isUsed(config)) throw configError(config, field, `${field} is not supported yet`);
+  if (STRATEGY_PARAMETER in config.parameters) {
+    throw configError(
+      config.parameters,
+      STRATEGY_PARAMETER,
+      `${NO_CUSTOM_BATCHING}: remove ${STRATEGY_PARAMETER}`,
+    );
   }
   const onGpu = config.instance_group.find((group) => group.kind === "KIND_GPU");
   if (onGpu) throw configError(onGpu, "kind", "KIND_GPU is not supported yet: use KIND_CPU or KIND_AUTO");
   if (config.instance_group.length > 0 && config.instance_group.every((group) => group.passive)) {
     throw configError(config, "instance_group", "every instance is passive, so no request could ever run");
+  }
+}
+
+/** Triton would pick the library up from either folder, and form other batches than Neso does. */
+export async function refuseCustomBatching(spec: ModelSpec, version: VersionSpec): Promise<void> {
+  for (const path of [version, spec].map(({ directory }) => join(directory, STRATEGY_LIBRARY))) {
+    if (await stat(path).catch(() => undefined)) {
+      throw new NesoError("unsupported", `${NO_CUSTOM_BATCHING}: remove ${path}`);
+    }
   }
 }
 

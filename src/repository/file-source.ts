@@ -4,7 +4,7 @@ import { normalizeConfig } from "../config/normalize.js";
 import { emptyConfig } from "../config/read.js";
 import type { ModelConfig } from "../config/types.js";
 import { invalidArgument } from "../core/error.js";
-import type { ModelSource, ModelSpec } from "./source.js";
+import type { ModelSource, ModelSpec, Survey } from "./source.js";
 
 /** The backend for a lone file, by its extension. */
 const BACKEND_OF_EXTENSION = new Map([[".onnx", "onnxruntime"]]);
@@ -31,9 +31,10 @@ export class FileSource implements ModelSource {
     return [parse(this.location).name];
   }
 
-  async fingerprint(): Promise<string> {
-    const { size, mtimeMs, ino } = await stat(this.location);
-    return [size, mtimeMs, ino].join();
+  async survey(): Promise<Survey> {
+    const { size, mtimeMs, ctimeMs, ino } = await stat(this.location);
+    const fingerprint = [size, mtimeMs, ctimeMs, ino].join();
+    return { fingerprint, versions: new Map([[1, { fingerprint, bytes: size }]]) };
   }
 
   async describe(name: string, override?: ModelConfig): Promise<ModelSpec> {

@@ -5,12 +5,11 @@ import type { ModelConfig } from "../config/types.js";
 import { invalidArgument, messageOf } from "../core/error.js";
 import type { Log } from "../core/log.js";
 import { nearest } from "../core/suggest.js";
-import { fingerprintFolder } from "./fingerprint.js";
+import { CONFIG_FILE, digestVersion, NAMED_CONFIGS, surveyFolder } from "./fingerprint.js";
 import { type FolderListing, listFolder, readSmallFile } from "./folder.js";
-import { type ModelSource, type ModelSpec, NoVersionError } from "./source.js";
+import { type ModelSource, type ModelSpec, NoVersionError, type Survey } from "./source.js";
 import { explainNearVersion, selectVersions, versionOfFolder } from "./versions.js";
 
-export const CONFIG_FILE = "config.pbtxt";
 const TRITON_MAX_BATCH_SIZE = 4;
 
 const REPOSITORY_FAULTS: Record<string, string> = {
@@ -63,8 +62,12 @@ export class FolderSource implements ModelSource {
     return [...folders, ...broken];
   }
 
-  fingerprint(name: string): Promise<string> {
-    return fingerprintFolder(join(this.location, name));
+  survey(name: string): Promise<Survey> {
+    return surveyFolder(join(this.location, name));
+  }
+
+  digest(name: string, version: number): Promise<string> {
+    return digestVersion(join(this.location, name), version);
   }
 
   async describe(name: string, override?: ModelConfig): Promise<ModelSpec> {
@@ -112,7 +115,7 @@ export class FolderSource implements ModelSource {
   }
 
   async #readConfig(directory: string, { files, broken }: FolderListing): Promise<ModelConfig> {
-    const named = this.#configName === undefined ? [] : [join("configs", `${this.#configName}.pbtxt`)];
+    const named = this.#configName === undefined ? [] : [join(NAMED_CONFIGS, `${this.#configName}.pbtxt`)];
     for (const file of [...named, CONFIG_FILE]) {
       const path = join(directory, file);
       const bytes = await readSmallFile(path, MAX_CONFIG_BYTES);

@@ -20,11 +20,11 @@ export function isLitter(name: string): boolean {
 }
 
 /** Sorted, without litter, and with symbolic links followed. */
-export async function listFolder(directory: string): Promise<FolderListing> {
+export async function listFolder(directory: string, skips = isLitter): Promise<FolderListing> {
   const listing: FolderListing = { folders: [], files: [], broken: [] };
   const entries = await readdir(directory, { withFileTypes: true });
   for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
-    if (isLitter(entry.name)) continue;
+    if (skips(entry.name)) continue;
     const target = entry.isSymbolicLink()
       ? await stat(join(directory, entry.name)).catch(() => undefined)
       : entry;

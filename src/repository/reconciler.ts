@@ -1,70 +1,33 @@
 // The one machine that loads and unloads. Callers only say what ought to be served.
-import { type ErrorCode, messageOf, NesoError, quote, toNesoError } from "../core/error.js";
+import { messageOf, NesoError, toNesoError } from "../core/error.js";
 import type { Log } from "../core/log.js";
-import { LATEST_VERSION } from "../core/request.js";
 import { Semaphore } from "../core/semaphore.js";
-import { didYouMean } from "../core/suggest.js";
+import { canReuse } from "./reuse.js";
+import {
+  Entry,
+  isFailure,
+  reasonOf,
+  type Servable,
+  ServingTable,
+  UNLOADED,
+  type VersionState,
+  type VersionStatus,
+} from "./serving-table.js";
 import type { ModelSpec, VersionSpec } from "./source.js";
 
-export interface Servable {
-  readonly version: number;
-  /** Waits for the requests that it holds, then frees the model. */
-  unload(): Promise<void>;
-}
-
-export type VersionState = "LOADING" | "READY" | "UNLOADING" | "UNAVAILABLE";
-
-export interface VersionStatus {
-  readonly version: number;
-  readonly state: VersionState;
-  readonly reason: string;
-}
-
-export const UNLOADED = "unloaded";
-
-const KIND_NAMES: Record<ErrorCode, string> = {
-  invalid_argument: "Invalid argument",
-  not_found: "Not found",
-  already_exists: "Already exists",
-  permission_denied: "Permission denied",
-  unavailable: "Unavailable",
-  unsupported: "Unsupported",
-  cancelled: "Cancelled",
-  internal: "Internal",
-  unknown: "Unknown",
-};
-
-export function reasonOf(error: NesoError): string {
-  return `${KIND_NAMES[error.code]}: ${error.message}`;
-}
-
-interface Entry<Model> {
-  /** What takes requests, in rising order of version. It is replaced whole. */
-  serving: readonly Model[];
-  spec: ModelSpec | undefined;
-  readonly statuses: Map<number, VersionStatus>;
-}
-
-function setStatus(entry: Entry<unknown>, version: number, state: VersionState, reason = ""): void {
-  entry.statuses.set(version, { version, state, reason });
-}
-
-/** A version that once failed, and is no longer wanted, must not keep the server unready. */
-function forgetFailures(entry: Entry<unknown>): void {
-  for (const { version, state } of entry.statuses.values()) {
-    if (state === "UNAVAILABLE") setStatus(entry, version, state, UNLOADED);
-  }
-}
-
 export interface ReconcilerOptions<Model> {
-  readonly load: (spec: ModelSpec, version: VersionSpec) => Promise<Model>;
+  readonly load: (spec: ModelSpec, version: VersionSpec, id: string) => Promise<Model>;
+  /** Hears of each model that `load` gave, once it has gone. */
+  readonly unloaded?: (model: Model) => void;
   readonly concurrentLoads: number;
   readonly retries: number;
   readonly log: Log;
 }
 
-export class Reconciler<Model extends Servable> {
-  readonly #entries = new Map<string, Entry<Model>>();
+/** What to serve: a spec, nothing, or whatever serves already. */
+export type Plan = ModelSpec | undefined | "keep";
+
+export class Reconciler<Model extends Servable> extends ServingTable<Model> {
   readonly #options: ReconcilerOptions<Model>;
   readonly #loads: Semaphore;
   /** Changes to one model wait their turn. */
@@ -72,102 +35,104 @@ export class Reconciler<Model extends Servable> {
   readonly #draining = new Set<Promise<void>>();
 
   constructor(options: ReconcilerOptions<Model>) {
+    super();
     this.#options = options;
     this.#loads = new Semaphore(options.concurrentLoads);
   }
 
-  /** The version that a request for this name and version goes to. */
-  resolve(name: string, version: number): Model {
-    const entry = this.#entries.get(name);
-    const model =
-      version === LATEST_VERSION ? entry?.serving.at(-1) : entry?.serving.find((m) => m.version === version);
-    if (model) return model;
-
-    const unknown = `Request for unknown model: ${quote(name)}`;
-    if (!entry) throw new NesoError("not_found", `${unknown} is not found${didYouMean(name, this.names())}`);
-    if (version === LATEST_VERSION) throw new NesoError("not_found", `${unknown} has no available versions`);
-    throw entry.statuses.has(version)
-      ? new NesoError("unavailable", `${unknown} version ${version} is not at ready state`)
-      : new NesoError("not_found", `${unknown} version ${version} is not found`);
+  /** Makes the model match what `plan` gives when its turn comes. */
+  reconcile(id: string, plan: () => Promise<Plan>): Promise<void> {
+    return this.inTurn(id, async () => this.apply(id, await plan()));
   }
 
-  /** Every model that was ever asked for. */
-  names(): string[] {
-    return [...this.#entries.keys()].sort();
+  /** Runs `job` after the model's earlier jobs, and before its later ones. */
+  inTurn(id: string, job: () => Promise<void>): Promise<void> {
+    const done = (this.#turns.get(id) ?? Promise.resolve()).then(job);
+    const turn: Promise<unknown> = done
+      .catch(() => {})
+      .then(() => this.#turns.get(id) === turn && this.#turns.delete(id));
+    this.#turns.set(id, turn);
+    return done;
   }
 
-  serving(name: string): readonly Model[] {
-    return this.#entries.get(name)?.serving ?? [];
-  }
-
-  statuses(name: string): VersionStatus[] {
-    return [...(this.#entries.get(name)?.statuses.values() ?? [])].sort((a, b) => a.version - b.version);
-  }
-
-  /** Whether what serves was read from a source with this fingerprint. */
-  isCurrent(name: string, fingerprint: string): boolean {
-    return this.#entries.get(name)?.spec?.fingerprint === fingerprint;
+  isChanging(id: string): boolean {
+    return this.#turns.has(id);
   }
 
   /**
-   * Makes the model match what `plan` gives when its turn comes: a spec, nothing, or "keep". New versions
-   * load beside the old and replace them at once, which is when this resolves. If any fails, all are
-   * dropped, the old ones keep serving, and it rejects.
+   * For use in the model's turn. New versions load beside the old and replace them at once, which is when
+   * this resolves. If any fails, all are dropped, the old ones keep serving, and it rejects.
    */
-  reconcile(name: string, plan: () => Promise<ModelSpec | undefined | "keep">): Promise<void> {
-    const change = (this.#turns.get(name) ?? Promise.resolve()).then(async () => {
-      const spec = await plan();
-      if (spec === "keep") forgetFailures(this.#entries.get(name)!);
-      else await this.#change(name, spec);
-    });
-    const turn: Promise<unknown> = change
-      .catch(() => {})
-      .then(() => this.#turns.get(name) === turn && this.#turns.delete(name));
-    this.#turns.set(name, turn);
-    return change;
+  async apply(id: string, plan: Plan): Promise<void> {
+    if (plan === "keep") return this.entries.get(id)?.forgetFailures();
+    if (plan === undefined) return this.withdraw(id);
+    const entry = this.entries.get(id) ?? new Entry<Model>(plan.name);
+    this.entries.set(id, entry);
+    this.#swap(entry, plan, await this.#loadAll(id, plan, entry));
+    this.#options.log.info(`successfully loaded '${plan.name}'`);
   }
 
-  /** For a load that waits for another change: meanwhile it does not count against the limit on loads. */
-  awaitFromLoad(change: Promise<void>): Promise<void> {
-    return this.#loads.lend(change);
+  /** Refuses new requests from now on. For use in the model's turn, or while it is not changing. */
+  withdraw(id: string, fault?: string): void {
+    const entry = this.entries.get(id);
+    if (entry === undefined) return;
+    const versions = entry.serving.map(({ version }) => version);
+    for (const cutShort of entry.lingering.values()) cutShort();
+    entry.lingering.clear();
+    this.#swap(entry, undefined, []);
+    if (fault) for (const version of versions) entry.setStatus(version, "UNAVAILABLE", fault);
   }
 
-  /** Resolves when no change is under way, and every replaced version has answered its requests and gone. */
-  async settled(): Promise<void> {
-    while (this.#turns.size + this.#draining.size > 0)
-      await Promise.all([...this.#turns.values(), ...this.#draining]);
+  /** For a load that waits for something else: meanwhile it does not count against the limit on loads. */
+  awaitFromLoad<T>(other: Promise<T>): Promise<T> {
+    return this.#loads.lend(other);
   }
 
-  async #change(name: string, spec: ModelSpec | undefined): Promise<void> {
-    const entry: Entry<Model> = this.#entries.get(name) ?? {
-      serving: [],
-      spec: undefined,
-      statuses: new Map(),
-    };
-    if (spec) this.#entries.set(name, entry);
-    const loaded = spec ? await this.#loadAll(spec, entry) : [];
-    const replaced = { models: entry.serving, spec: entry.spec };
-    entry.serving = loaded;
+  /** Resolves when no change is under way, and with `drained` every replaced version has gone too. */
+  async settled(drained = true): Promise<void> {
+    const unfinished = () => [...this.#turns.values(), ...(drained ? this.#draining : [])];
+    while (unfinished().length > 0) await Promise.all(unfinished());
+  }
+
+  failures(id: string): VersionStatus[] {
+    return this.statuses(id).filter(isFailure);
+  }
+
+  #swap(entry: Entry<Model>, spec: ModelSpec | undefined, models: readonly Model[]): void {
+    const replaced = entry.serving.filter((model) => !models.includes(model));
+    const replacedSpec = entry.spec;
+    if (replaced.length > 0 || models.length !== entry.serving.length) entry.generation++;
+    entry.serving = models;
     entry.spec = spec;
-    forgetFailures(entry);
-    for (const { version } of replaced.models) setStatus(entry, version, "UNLOADING");
-    for (const { version } of loaded) setStatus(entry, version, "READY");
-    if (spec) this.#options.log.info(`successfully loaded '${name}'`);
+    entry.forgetFailures();
+    for (const { version } of replaced) entry.setStatus(version, "UNLOADING");
+    for (const { version } of models) entry.setStatus(version, "READY");
 
     // Draining is not part of the turn: a stream that stays open must not hold up the next load.
     const draining: Promise<void> = Promise.all(
-      replaced.models.map((model) => this.#drain(name, entry, model)),
+      replaced.map((model) => this.#drain(entry, model, spec !== undefined)),
     )
-      .then(() => this.#dispose(replaced.spec))
+      .then(() => this.#dispose(replacedSpec))
       .finally(() => this.#draining.delete(draining));
     this.#draining.add(draining);
   }
 
-  async #drain(name: string, entry: Entry<Model>, model: Model): Promise<void> {
-    await this.#unload(name, model);
-    if (entry.statuses.get(model.version)?.state !== "UNLOADING") return;
-    setStatus(entry, model.version, "UNAVAILABLE", UNLOADED);
-    this.#options.log.info(`successfully unloaded '${name}' version ${model.version}`);
+  async #drain(entry: Entry<Model>, model: Model, isUpdate: boolean): Promise<void> {
+    const { version, sequencesEnded } = model;
+    entry.leaving.add(model);
+    if (isUpdate && sequencesEnded) {
+      await new Promise<void>((resolve) => {
+        entry.lingering.set(model, resolve);
+        sequencesEnded().then(resolve);
+      });
+      entry.lingering.delete(model);
+    }
+    await this.#unload(entry.name, model);
+    entry.leaving.delete(model);
+    if (entry.statuses.get(version)?.state !== "UNLOADING") return;
+    if ([...entry.leaving].some((other) => other.version === version)) return;
+    entry.setStatus(version, "UNAVAILABLE", UNLOADED);
+    this.#options.log.info(`successfully unloaded '${entry.name}' version ${version}`);
   }
 
   async #dispose(spec: ModelSpec | undefined): Promise<void> {
@@ -176,44 +141,59 @@ export class Reconciler<Model extends Servable> {
     });
   }
 
-  async #loadAll(spec: ModelSpec, entry: Entry<Model>): Promise<Model[]> {
+  async #loadAll(id: string, spec: ModelSpec, entry: Entry<Model>): Promise<Model[]> {
     const { name } = spec;
+    const before = entry.spec;
     const setUnlessServing = (version: number, state: VersionState, reason: string) => {
-      if (entry.statuses.get(version)?.state !== "READY") setStatus(entry, version, state, reason);
+      if (entry.statuses.get(version)?.state !== "READY") entry.setStatus(version, state, reason);
     };
-    const loaded: Model[] = [];
     const failures = new Map<number, string>();
+    const attempt = (version: number, step: () => Promise<unknown>) =>
+      this.#loads.run(step).catch((thrown: unknown) => {
+        failures.set(version, reasonOf(toNesoError(thrown)));
+        this.#options.log.error(`failed to load '${name}' version ${version}: ${failures.get(version)}`);
+      });
+
+    const fresh = spec.versions.filter((wanted) => !before || !canReuse(before, spec, wanted));
+    const kept = spec.versions.flatMap((wanted) =>
+      fresh.includes(wanted) ? [] : this.find(id, wanted.version)!,
+    );
+    const loaded: Model[] = [];
     await Promise.all(
-      spec.versions.map(async (wanted) => {
+      fresh.map((wanted) => {
         setUnlessServing(wanted.version, "LOADING", "");
-        try {
-          loaded.push(await this.#loads.run(() => this.#loadWithRetries(spec, wanted)));
-        } catch (thrown) {
-          const reason = reasonOf(toNesoError(thrown));
-          failures.set(wanted.version, reason);
-          this.#options.log.error(`failed to load '${name}' version ${wanted.version}: ${reason}`);
-        }
+        return attempt(wanted.version, async () =>
+          loaded.push(await this.#loadWithRetries(id, spec, wanted)),
+        );
       }),
     );
-    if (failures.size === 0) return loaded.sort((a, b) => a.version - b.version);
+    for (const model of kept) {
+      if (failures.size === 0) await attempt(model.version, () => model.reconfigure(spec.config));
+    }
+    if (failures.size === 0) return [...kept, ...loaded].sort((a, b) => a.version - b.version);
 
+    for (const model of kept) await attempt(model.version, () => model.reconfigure(before!.config));
     await Promise.all(loaded.map((model) => this.#unload(name, model)));
     await this.#dispose(spec);
+    entry.forgetFailures();
     for (const { version } of spec.versions) {
       setUnlessServing(version, "UNAVAILABLE", failures.get(version) ?? UNLOADED);
     }
     const causes = [...failures].map(
       ([version, why]) => `version ${version} is at UNAVAILABLE state: ${why}`,
     );
-    throw new NesoError("invalid_argument", `load failed for model '${name}': ${causes.join("; ")}`);
+    throw new LoadFailure(
+      `load failed for model '${name}': ${causes.join("; ")}`,
+      [...failures.values()][0]!,
+    );
   }
 
-  async #loadWithRetries(spec: ModelSpec, wanted: VersionSpec): Promise<Model> {
+  async #loadWithRetries(id: string, spec: ModelSpec, wanted: VersionSpec): Promise<Model> {
     const { load, retries, log } = this.#options;
     log.debug(`loading '${spec.name}' version ${wanted.version}`);
     for (let attempt = 0; ; attempt++) {
       try {
-        return await load(spec, wanted);
+        return await load(spec, wanted, id);
       } catch (error) {
         if (attempt >= retries) throw error;
         log.warn(`trying '${spec.name}' version ${wanted.version} again, after: ${messageOf(error)}`);
@@ -225,5 +205,17 @@ export class Reconciler<Model extends Servable> {
     await model.unload().catch((error: unknown) => {
       this.#options.log.error(`while unloading '${name}' version ${model.version}: ${messageOf(error)}`);
     });
+    this.#options.unloaded?.(model);
+  }
+}
+
+/** One or more versions failed to load. */
+export class LoadFailure extends NesoError {
+  /** Why the first did, as the index words it. */
+  readonly reason: string;
+
+  constructor(message: string, reason: string) {
+    super("invalid_argument", message);
+    this.reason = reason;
   }
 }

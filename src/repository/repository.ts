@@ -1,158 +1,267 @@
-import { parseConfigJson } from "../config/read.js";
 import { invalidArgument, NesoError, quote, toNesoError } from "../core/error.js";
 import type { LoadOverride } from "../core/host.js";
-import type { Log } from "../core/log.js";
-import { didYouMean } from "../core/suggest.js";
-import { type Reconciler, reasonOf, type Servable, UNLOADED, type VersionState } from "./reconciler.js";
-import { type ModelSource, type ModelSpec, NoVersionError } from "./source.js";
-import { describeUpload } from "./upload.js";
+import { type Catalog, DUPLICATE, nameOf, namespaceOf } from "./catalog.js";
+import { type DescribeSettings, describeModel } from "./describe.js";
+import { Ensembles } from "./ensembles.js";
+import { byName, type Fault, type IndexEntry, indexEntries } from "./model-index.js";
+import { LoadFailure, type Reconciler } from "./reconciler.js";
+import { isFailure, reasonOf, type Servable } from "./serving-table.js";
+import { type ModelSpec, NoVersionError } from "./source.js";
+import { Waits } from "./waits.js";
 
-/** One row of the repository index. A model that was never loaded has only its name. */
-export interface IndexEntry {
-  name: string;
-  version?: string;
-  state?: VersionState;
-  reason?: string;
+export interface RepositorySettings extends DescribeSettings {
+  /** Whether something else brings every model up to date, so that an ensemble only waits for its parts. */
+  readonly isPolled: boolean;
 }
 
-/** Each model's name, with the sources that have it. */
-type Found = ReadonlyMap<string, readonly ModelSource[]>;
+/** One request for models. Each is tried once in it, however many ensembles name it. */
+interface Round {
+  readonly loads: Map<string, Promise<void>>;
+  /** Ensembles that are catching up. No turn may wait for these. */
+  readonly followUps: Promise<void>[];
+}
 
-const DUPLICATE = "model appears in two or more repositories";
-
-/** All the sources together: it finds a model by name, and tells the reconciler what to serve. */
+/** All the sources together: it finds models by name, and tells the reconciler what to serve. */
 export class Repository<Model extends Servable> {
-  readonly #sources: readonly ModelSource[];
+  readonly catalog: Catalog;
+  readonly ensembles: Ensembles<Model>;
   readonly #reconciler: Reconciler<Model>;
-  readonly #log: Log;
-  /** Models that were refused before any version began to load, with the reason. */
-  readonly #rejected = new Map<string, { reason: string; noVersion: boolean }>();
+  readonly #settings: RepositorySettings;
+  readonly #waits = new Waits();
+  readonly #faults = new Map<string, Fault>();
+  /** Those that were asked for in their own right, and not only as parts. */
+  readonly #asked = new Set<string>();
   #started = false;
 
-  constructor(sources: readonly ModelSource[], reconciler: Reconciler<Model>, log: Log) {
-    // The same folder given twice is one repository.
-    this.#sources = [...new Map(sources.map((source) => [source.location, source])).values()];
+  constructor(reconciler: Reconciler<Model>, settings: RepositorySettings) {
+    this.catalog = settings.catalog;
     this.#reconciler = reconciler;
-    this.#log = log;
+    this.#settings = settings;
+    this.ensembles = new Ensembles(reconciler, {
+      locate: (from, name) => this.#locatePart(from, name),
+      recovered: (id) => this.#faults.delete(id),
+      log: settings.log,
+    });
+  }
+
+  /** The id that a request for this name goes to. Throws if it could mean several. */
+  locate(name: string): string {
+    if (!this.catalog.namespacing) return name;
+    let found: string | undefined;
+    let former = name;
+    for (const id of this.catalog.namesakes(name)) {
+      if (this.#exists(id) && found !== undefined) throw this.#ambiguous(name);
+      if (this.#exists(id)) found = id;
+      else if (this.#reconciler.has(id)) former = id;
+    }
+    if (found === undefined) return former;
+    return this.#reconciler.has(found) ? found : name;
+  }
+
+  /** Every model of this name, or else the id that one would be sent under. */
+  idsOf(name: string): string[] {
+    const ids = [...this.catalog.namesakes(name)].filter((id) => this.#exists(id));
+    return ids.length > 0 ? ids : [name];
   }
 
   /**
    * Loads the named models, or else all. One that fails is logged and shown in the index; an unreadable
    * source throws.
    */
-  async loadAll(names?: readonly string[]): Promise<void> {
-    const found = await this.#scan();
-    const wanted = names === undefined || names.includes("*") ? [...found.keys()] : names;
-    // Only a model that may be asked for again needs a fingerprint, which reads its whole folder.
-    const plan = (name: string) => () => this.#plan(name, found, names === undefined ? undefined : {});
-    await Promise.allSettled(wanted.map((name) => this.#reconciler.reconcile(name, plan(name))));
+  async start(names?: readonly string[]): Promise<void> {
+    await this.catalog.scan();
+    const all = names === undefined || names.includes("*");
+    await this.load(all ? this.catalog.ids() : names.flatMap((name) => this.idsOf(name))).catch(() => {});
     this.#started = true;
   }
 
-  /** Loading a model that has not changed does nothing, so a config that was sent earlier stays. */
-  load(name: string, override: LoadOverride): Promise<void> {
-    return this.#reconciler.reconcile(name, async () => this.#plan(name, await this.#scan(), override));
+  /**
+   * Resolves once they serve, and the ensembles that use them have caught up. Loading a model that has not
+   * changed does nothing. `waiter` is a model that cannot finish loading before this has.
+   */
+  async load(ids: readonly string[], override: LoadOverride = {}, waiter?: string): Promise<void> {
+    if (ids.length > 1 && override.files?.size) throw this.#ambiguous(nameOf(ids[0]!));
+    const round: Round = { loads: new Map(), followUps: [] };
+    const outcomes = await this.waitFrom(waiter, ids, () =>
+      Promise.allSettled(ids.map((id) => this.#loadOnce(id, round, override, true))),
+    );
+    if (waiter === undefined) await Promise.all(round.followUps);
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
   }
 
-  unload(name: string): Promise<void> {
-    return this.#reconciler.reconcile(name, async () => void this.#rejected.delete(name));
+  /** `withParts` also unloads the models that were loaded only for these. */
+  async unload(ids: readonly string[], withParts = false, waiter?: string): Promise<void> {
+    for (const id of ids) {
+      let parts: string[] = [];
+      const inTurn = async () => {
+        parts = this.ensembles.partsOf(id);
+        await this.#drop(id);
+      };
+      await this.waitFrom(waiter, [id], () => this.#reconciler.inTurn(id, inTurn));
+      const followed = this.ensembles.follow(id);
+      if (waiter === undefined) await followed;
+      for (const part of withParts ? parts : []) {
+        if (!this.#asked.has(part) && this.ensembles.usersOf(part).length === 0) {
+          await this.unload([part], true, waiter);
+        }
+      }
+    }
+  }
+
+  /** Unloads a model and the ensembles above it before it returns. None of them may be changing. */
+  evict(id: string): void {
+    const users = this.ensembles.usersOf(id);
+    void this.#drop(id);
+    for (const user of users) this.evict(user);
   }
 
   async unloadAll(): Promise<void> {
-    await this.#reconciler.settled();
-    await Promise.all(
-      this.#reconciler.names().map((name) => this.#reconciler.reconcile(name, async () => undefined)),
-    );
+    await this.#reconciler.settled(false);
+    await Promise.all(this.#reconciler.ids().map((id) => this.#reconciler.inTurn(id, () => this.#drop(id))));
     await this.#reconciler.settled();
   }
 
+  /** Runs something that needs the turns of `ids`, on behalf of a model that is in the middle of its own. */
+  async waitFrom<T>(waiter: string | undefined, ids: readonly string[], job: () => Promise<T>): Promise<T> {
+    if (waiter === undefined) return job();
+    this.refuseCycle(waiter, ids);
+    const done = job();
+    await this.#reconciler.awaitFromLoad(
+      Promise.allSettled(ids.map((id) => this.#waits.during(waiter, id, done))),
+    );
+    return done;
+  }
+
+  refuseCycle(waiter: string, ids: readonly string[]): void {
+    const knot = ids.find((id) => this.#waits.cycle(waiter, id));
+    if (knot === undefined) return;
+    throw invalidArgument(
+      `model '${nameOf(waiter)}' cannot load or unload '${nameOf(knot)}', which is waiting for it to load`,
+    );
+  }
+
+  faultOf(id: string): Fault | undefined {
+    return this.#faults.get(id);
+  }
+
   async index(): Promise<IndexEntry[]> {
-    return [...(await this.#scan()).keys()].sort().flatMap((name) => this.#entriesOf(name));
+    await this.catalog.scan();
+    return this.#entriesOf(this.catalog.ids());
   }
 
   /** The index of what was asked for, without reading the sources again. */
   statuses(): IndexEntry[] {
-    const names = new Set([...this.#reconciler.names(), ...this.#rejected.keys()]);
-    return [...names].sort().flatMap((name) => this.#entriesOf(name));
+    return this.#entriesOf([...new Set([...this.#reconciler.ids(), ...this.#faults.keys()])]);
   }
 
   failures(): IndexEntry[] {
-    return this.statuses().filter(({ state, reason }) => state === "UNAVAILABLE" && reason !== UNLOADED);
+    return this.statuses().filter(isFailure);
   }
 
   /** Whether a model that ought to serve does not, for want of a version. */
   get lacksVersions(): boolean {
-    return [...this.#rejected].some(
-      ([name, { noVersion }]) => noVersion && this.#reconciler.serving(name).length === 0,
+    return [...this.#faults].some(([id, { noVersion }]) => noVersion && !this.#reconciler.isServing(id));
+  }
+
+  #entriesOf(ids: string[]): IndexEntry[] {
+    const { isPolled } = this.#settings;
+    return ids
+      .sort(byName)
+      .flatMap((id) => indexEntries(id, this.#reconciler, this.#faults.get(id), isPolled));
+  }
+
+  #exists(id: string): boolean {
+    return this.catalog.has(id) || this.#reconciler.isServing(id);
+  }
+
+  #ambiguous(name: string): NesoError {
+    const places = this.idsOf(name).map((id) => namespaceOf(id) || "a load call");
+    return invalidArgument(`the model name ${quote(name)} is ambiguous: it is in ${places.join(" and ")}`);
+  }
+
+  /** An ensemble's own repository comes first. An ambiguous name is left as it is, and nothing serves under it. */
+  #locatePart(ensemble: string, name: string): string {
+    if (!this.catalog.namespacing) return name;
+    const ids = this.idsOf(name);
+    return ids.find((id) => ids.length === 1 || namespaceOf(id) === namespaceOf(ensemble)) ?? name;
+  }
+
+  #drop(id: string): Promise<void> {
+    this.#faults.delete(id);
+    this.#asked.delete(id);
+    this.#reconciler.withdraw(id);
+    return this.ensembles.forget(id);
+  }
+
+  #loadOnce(id: string, round: Round, override: LoadOverride, isAsked: boolean): Promise<void> {
+    let load = round.loads.get(id);
+    if (load === undefined) {
+      load = this.#reconciler
+        .inTurn(id, () => this.#loadInTurn(id, round, override, isAsked))
+        .finally(() => round.followUps.push(this.ensembles.follow(id)));
+      round.loads.set(id, load);
+    }
+    return load;
+  }
+
+  async #loadInTurn(id: string, round: Round, override: LoadOverride, isAsked: boolean): Promise<void> {
+    const current = this.#reconciler.specOf(id);
+    // An ensemble takes a part that was sent, or has left the repository, as it finds it.
+    if (!isAsked && (this.#settings.isPolled || current?.sent === "files" || !this.catalog.has(id))) return;
+    let spec: ModelSpec | "keep" | undefined;
+    try {
+      spec = await describeModel(id, override, current, this.#settings);
+      this.catalog.note(id);
+      if (isAsked) this.#asked.add(id);
+      await this.#serve(id, spec, round);
+      this.#faults.delete(id);
+    } catch (thrown) {
+      throw this.#recordFault(id, toNesoError(thrown), spec);
+    }
+  }
+
+  async #serve(id: string, spec: ModelSpec | "keep", round: Round): Promise<void> {
+    if (spec === "keep") {
+      await this.#loadParts(id, this.ensembles.partsOf(id), round);
+      return this.#reconciler.apply(id, spec);
+    }
+    if (spec.config.ensemble_scheduling) {
+      return this.ensembles.load(id, spec, () =>
+        this.#loadParts(id, this.ensembles.partsOf(id, spec), round),
+      );
+    }
+    await this.#reconciler.apply(id, spec);
+    await this.ensembles.forget(id);
+  }
+
+  /** A part that fails is left for the ensemble's own load to report. No load permit is held meanwhile. */
+  async #loadParts(id: string, parts: readonly string[], round: Round): Promise<void> {
+    for (const part of parts) {
+      const cycle = this.#waits.cycle(id, part) ?? this.ensembles.cycle(id, part);
+      if (cycle === undefined) continue;
+      throw invalidArgument(
+        `circular dependency: ${cycle.map((link) => quote(nameOf(link))).join(" needs ")}`,
+      );
+    }
+    await Promise.allSettled(
+      parts.map((part) => this.#waits.during(id, part, this.#loadOnce(part, round, {}, false))),
     );
   }
 
-  #entriesOf(name: string): IndexEntry[] {
-    const statuses = this.#reconciler.statuses(name);
-    if (statuses.length > 0) {
-      return statuses.map(({ version, state, reason }) => ({
-        name,
-        version: String(version),
-        state,
-        ...(reason && { reason }),
-      }));
+  /** Gives the error for the caller. */
+  #recordFault(id: string, error: NesoError, spec: ModelSpec | "keep" | undefined): NesoError {
+    const isEnsemble = typeof spec === "object" && spec.config.ensemble_scheduling !== undefined;
+    if (error instanceof LoadFailure) {
+      this.#faults.set(id, { reason: error.reason, noVersion: false, isEnsemble });
+      return error;
     }
-    const reason = this.#rejected.get(name)?.reason;
-    return [reason === undefined ? { name } : { name, state: "UNAVAILABLE", reason }];
-  }
-
-  async #scan(): Promise<Found> {
-    const found = new Map<string, ModelSource[]>();
-    for (const source of this.#sources) {
-      for (const name of await source.list()) found.set(name, [...(found.get(name) ?? []), source]);
+    // A name that was only ever mistyped in a call is not worth remembering.
+    if (this.catalog.has(id) || !this.#started) {
+      const reason = this.catalog.sourcesOf(id).length > 1 ? DUPLICATE : reasonOf(error);
+      this.#faults.set(id, { reason, noVersion: error instanceof NoVersionError, isEnsemble });
     }
-    return found;
-  }
-
-  async #plan(name: string, found: Found, request: LoadOverride | undefined): Promise<ModelSpec | "keep"> {
-    try {
-      const spec = await this.#describe(name, found, request);
-      this.#rejected.delete(name);
-      return spec;
-    } catch (thrown) {
-      const error = toNesoError(thrown);
-      const duplicate = (found.get(name)?.length ?? 0) > 1;
-      // A name that was only ever mistyped in a call is not worth remembering.
-      if (found.has(name) || !this.#started) {
-        const reason = duplicate ? DUPLICATE : reasonOf(error);
-        this.#rejected.set(name, { reason, noVersion: error instanceof NoVersionError });
-      }
-      this.#log.error(`failed to load ${quote(name)}: ${error.message}`);
-      const message = `failed to load ${quote(name)}, failed to poll from model repository: ${error.message}`;
-      throw new NesoError(error.code, message);
-    }
-  }
-
-  async #describe(
-    name: string,
-    found: Found,
-    request: LoadOverride | undefined,
-  ): Promise<ModelSpec | "keep"> {
-    const config = request?.config ? parseConfigJson(request.config) : undefined;
-    if (request?.files?.size) {
-      if (config === undefined) throw invalidArgument("files need a 'config' parameter beside them");
-      return describeUpload(name, config, request.files, this.#log);
-    }
-    const [source, ...others] = found.get(name) ?? [];
-    if (source === undefined) {
-      throw new NesoError(
-        "not_found",
-        `no repository has a model of that name${didYouMean(name, found.keys())}`,
-      );
-    }
-    if (others.length > 0) {
-      throw invalidArgument(
-        `${DUPLICATE}: ${[source, ...others].map(({ location }) => location).join(" and ")}`,
-      );
-    }
-    // A folder that cannot be read has no fingerprint, and `describe` says why.
-    const fingerprint = request && (await source.fingerprint(name).catch(() => undefined));
-    if (fingerprint && !config && this.#reconciler.isCurrent(name, fingerprint)) return "keep";
-    return { ...(await source.describe(name, config)), fingerprint };
+    const failed = `failed to load ${quote(nameOf(id))}`;
+    this.#settings.log.error(`${failed}: ${error.message}`);
+    return new NesoError(error.code, `${failed}, failed to poll from model repository: ${error.message}`);
   }
 }

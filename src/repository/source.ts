@@ -8,16 +8,34 @@ export class NoVersionError extends NesoError {
   }
 }
 
+/** What one version loads from: its own folder, and whatever lies beside the versions but the config. */
+export interface VersionFiles {
+  /** Changes when one of them does. */
+  readonly fingerprint: string;
+  readonly bytes: number;
+}
+
+/** A model's files at one moment, as far as they can be told without reading them. */
+export interface Survey {
+  /** Changes whenever the model does. */
+  readonly fingerprint: string;
+  readonly versions: ReadonlyMap<number, VersionFiles>;
+}
+
 export interface VersionSpec {
   readonly version: number;
   readonly directory: string;
+  /** Absent if nobody will ask whether they have changed. */
+  readonly files?: VersionFiles | undefined;
   /** The same only while this version's files and the model's config are, on every server that reads them. */
-  readonly revision?: string;
+  readonly revision?: string | undefined;
 }
 
 /** A model as it ought to be served. */
 export interface ModelSpec {
   readonly name: string;
+  /** Its repository, if names are kept apart by repository. */
+  readonly namespace?: string | undefined;
   readonly directory: string;
   /** With its defaults filled in, but not yet completed by its backend. */
   readonly config: ModelConfig;
@@ -26,19 +44,26 @@ export interface ModelSpec {
   /** Those that the version policy selects. Never empty. */
   readonly versions: readonly VersionSpec[];
   /** The source's fingerprint when this was read, if anyone will ask whether it has changed. */
-  readonly fingerprint?: string;
+  readonly fingerprint?: string | undefined;
+  /** Whether the source still has that fingerprint. */
+  readonly isUnchanged?: () => Promise<boolean>;
+  /** What came with the load call, and so cannot be read again from a repository. */
+  readonly sent?: "config" | "files" | undefined;
+  /** For an ensemble, the id of each model that its steps name. */
+  readonly parts?: ReadonlyMap<string, string>;
   /** Frees what was made for this spec, once none of its versions is loaded. */
-  readonly dispose?: () => Promise<void>;
+  readonly dispose?: (() => Promise<void>) | undefined;
 }
 
 /** Where models come from. */
 export interface ModelSource {
-  /** For messages. */
+  /** For messages, and the namespace of its models. */
   readonly location: string;
   /** The names of the models that are there now. */
   list(): Promise<string[]>;
   /** Throws if the model's layout or config is at fault. `config` replaces the model's own. */
   describe(name: string, config?: ModelConfig): Promise<ModelSpec>;
-  /** Changes whenever the model does. */
-  fingerprint(name: string): Promise<string>;
+  survey(name: string): Promise<Survey>;
+  /** Stands for the contents of a version's files, wherever they are stored. */
+  digest?(name: string, version: number): Promise<string>;
 }

@@ -114,7 +114,7 @@ export type { MetricKind };
 export type Question =
   /** `files` lie in the payload, as UINT8 tensors named by their path, such as `1/model.onnx`. */
   | [name: "loadModel", model: string, config: string | null, files: WireTensor[]]
-  | [name: "unloadModel", model: string]
+  | [name: "unloadModel", model: string, unloadDependents: boolean]
   /** Gives a boolean. */
   | [name: "isModelReady", model: string, version: number]
   /** `handle` is a number of the worker's choice, different for each family and metric. */

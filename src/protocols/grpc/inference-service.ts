@@ -1,4 +1,5 @@
 import { configToMessage } from "../../config/write.js";
+import { invalidArgument } from "../../core/error.js";
 import { parseVersion } from "../../core/request.js";
 import { notBuilt, type ProtocolContext } from "../listener.js";
 import { loadOverride } from "../load-parameters.js";
@@ -62,7 +63,11 @@ export function inferenceService(context: ProtocolContext, longCalls: Set<LongCa
     }),
     method("RepositoryModelUnload", async (request: ControlRequest) => {
       refuseNamedRepository(request);
-      await engine.control.unload(request.model_name);
+      const dependents = request.parameters.unload_dependents;
+      if (dependents && dependents.parameter_choice !== "bool_param") {
+        throw invalidArgument("'unload_dependents' must be a bool_param");
+      }
+      await engine.control.unload(request.model_name, dependents?.bool_param === true);
       return {};
     }),
     ...Object.entries(NOT_BUILT).map(([name, feature]) =>

@@ -18,17 +18,21 @@ function decodeFile([name, value]: [string, unknown]): [string, unknown] {
   return [name, Buffer.from(value, "base64")];
 }
 
+function parametersOf({ parameters = {} }: Record<string, unknown>): Record<string, unknown> {
+  if (typeof parameters === "object" && parameters !== null) return parameters as Record<string, unknown>;
+  throw invalidArgument("'parameters' must be an object");
+}
+
 export async function loadModel(exchange: Exchange, name: string, context: HttpContext): Promise<void> {
-  const { parameters = {} } = await readJsonObject(exchange, context.maxInputBytes);
-  if (typeof parameters !== "object" || parameters === null)
-    throw invalidArgument("'parameters' must be an object");
+  const parameters = parametersOf(await readJsonObject(exchange, context.maxInputBytes));
   await context.engine.control.load(name, loadOverride(Object.entries(parameters).map(decodeFile)));
   exchange.reply(200, [], []);
 }
 
-/** `unload_dependents` is accepted and changes nothing, since no model is ever loaded on another's behalf. */
 export async function unloadModel(exchange: Exchange, name: string, engine: Engine): Promise<void> {
-  await readJsonObject(exchange);
-  await engine.control.unload(name);
+  const { unload_dependents = false } = parametersOf(await readJsonObject(exchange));
+  if (typeof unload_dependents !== "boolean")
+    throw invalidArgument("'unload_dependents' must be true or false");
+  await engine.control.unload(name, unload_dependents);
   exchange.reply(200, [], []);
 }

@@ -1,0 +1,80 @@
+import { invalidArgument, NesoError } from "../core/error.js";
+import { didYouMean } from "../core/suggest.js";
+import type { ModelSource } from "./source.js";
+
+export const DUPLICATE = "model appears in two or more repositories";
+
+/** A model's id is its name, or with namespacing `<repository>/<name>`. No name holds a slash. */
+export function nameOf(id: string): string {
+  return id.slice(id.lastIndexOf("/") + 1);
+}
+
+export function namespaceOf(id: string): string {
+  return id.slice(0, Math.max(0, id.lastIndexOf("/")));
+}
+
+/** What the sources held when they were last read. */
+export class Catalog {
+  readonly namespacing: boolean;
+  readonly #sources: readonly ModelSource[];
+  #found = new Map<string, ModelSource[]>();
+  /** With namespacing, every id that each name has had. */
+  readonly #namesakes = new Map<string, Set<string>>();
+  #scans = 0;
+  #newestScan = 0;
+
+  constructor(sources: readonly ModelSource[], namespacing: boolean) {
+    // The same folder given twice is one repository.
+    this.#sources = [...new Map(sources.map((source) => [source.location, source])).values()];
+    this.namespacing = namespacing;
+  }
+
+  /** If a source cannot be read, this rejects and nothing changes. */
+  async scan(): Promise<void> {
+    const scan = ++this.#scans;
+    const found = new Map<string, ModelSource[]>();
+    for (const source of this.#sources) {
+      for (const name of await source.list()) {
+        const id = this.namespacing ? `${source.location}/${name}` : name;
+        found.set(id, [...(found.get(id) ?? []), source]);
+        this.note(id);
+      }
+    }
+    if (scan < this.#newestScan) return;
+    this.#newestScan = scan;
+    this.#found = found;
+  }
+
+  note(id: string): void {
+    const name = nameOf(id);
+    if (this.namespacing) this.#namesakes.set(name, (this.#namesakes.get(name) ?? new Set()).add(id));
+  }
+
+  ids(): string[] {
+    return [...this.#found.keys()];
+  }
+
+  has(id: string): boolean {
+    return this.#found.has(id);
+  }
+
+  /** The ids that a name has had, whether or not they are still there. */
+  namesakes(name: string): Iterable<string> {
+    return this.#namesakes.get(name) ?? [name];
+  }
+
+  sourcesOf(id: string): readonly ModelSource[] {
+    return this.#found.get(id) ?? [];
+  }
+
+  /** Throws unless exactly one source has the model. */
+  sourceOf(id: string): ModelSource {
+    const sources = this.sourcesOf(id);
+    if (sources.length === 1) return sources[0]!;
+    if (sources.length > 1) {
+      throw invalidArgument(`${DUPLICATE}: ${sources.map(({ location }) => location).join(" and ")}`);
+    }
+    const hint = didYouMean(nameOf(id), this.ids().map(nameOf));
+    throw new NesoError("not_found", `no repository has a model of that name${hint}`);
+  }
+}
