@@ -1,4 +1,5 @@
 // What to run next, as a pure function of the queue, the limits and the time.
+import { isWritten } from "../config/location.js";
 import type { ModelConfig } from "../config/types.js";
 
 export interface Waiting<Self> {
@@ -19,6 +20,8 @@ export interface BatchLimits {
   readonly maxDelayMs: number;
   /** No request may overtake another, whatever its shape. */
   readonly inOrder?: boolean;
+  /** The config asks for no size and no delay, so a batch may be smaller than it could be. */
+  readonly sizeIsOurs?: boolean;
 }
 
 /** The requests to run now, oldest first, or the time at which to ask again if none arrives before. */
@@ -49,6 +52,9 @@ export function batchLimits({ max_batch_size, dynamic_batching }: ModelConfig): 
     preferredRows: preferred.length > 0 ? preferred : [max_batch_size],
     maxDelayMs: dynamic_batching.max_queue_delay_microseconds / 1000,
     inOrder: dynamic_batching.preserve_ordering,
+    sizeIsOurs:
+      dynamic_batching.max_queue_delay_microseconds === 0 &&
+      !isWritten(dynamic_batching, "preferred_batch_size"),
   };
 }
 

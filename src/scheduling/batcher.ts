@@ -1,6 +1,7 @@
 import type { Alarm, Clock } from "../core/clock.js";
 import { type BatchLimits, oldestFor, planBatch } from "./batch-plan.js";
 import { JobQueue, type QueueRules } from "./job-queue.js";
+import { Overlap } from "./overlap.js";
 import type { BatchObserver, InstanceScheduler, Job, Runner } from "./scheduler.js";
 
 /** After this long without yielding, batches that run on the event loop let sockets have a turn. */
@@ -21,6 +22,9 @@ export class Batcher implements InstanceScheduler {
   readonly #clock: Clock;
   readonly #alarm: Alarm;
   readonly #observer: BatchObserver;
+  readonly #overlap: Overlap | undefined;
+  #slots = 0;
+  #runningRequests = 0;
   #limits: BatchLimits;
   #dispatchPending = false;
   #dispatching = false;
@@ -32,12 +36,14 @@ export class Batcher implements InstanceScheduler {
   constructor(limits: BatchLimits, rules: QueueRules, clock: Clock, observer: BatchObserver) {
     this.#queue = new JobQueue(rules, clock, () => this.#queueChanged());
     this.#limits = limits;
+    this.#overlap = limits.sizeIsOurs ? new Overlap() : undefined;
     this.#clock = clock;
     this.#alarm = clock.createAlarm(this.wake);
     this.#observer = observer;
   }
 
   add(runner: Runner): void {
+    this.#slots += runner.concurrency ?? 1;
     // In rounds, so that work spreads over the instances before any takes a second batch.
     const seen = new Map<Runner, number>();
     this.#free = [...this.#free, ...Array.from({ length: runner.concurrency ?? 1 }, () => runner)]
@@ -48,6 +54,7 @@ export class Batcher implements InstanceScheduler {
   }
 
   retire(runner: Runner): Promise<void> {
+    this.#slots -= runner.concurrency ?? 1;
     return new Promise((resolve) => {
       this.#retiring.set(runner, resolve);
       this.#dispatchAfterIo();
@@ -137,7 +144,11 @@ export class Batcher implements InstanceScheduler {
       return pinned ? [pinned] : Infinity;
     }
     const oldest = oldestFor(this.#queue.first, runner);
-    return oldest ? planBatch(oldest, this.#limits, now, runner) : Infinity;
+    const plan = oldest ? planBatch(oldest, this.#limits, now, runner) : Infinity;
+    if (typeof plan === "number" || this.#overlap === undefined) return plan;
+    const most = this.#overlap.mostRequests(this.#slots, this.#queue.length);
+    if (plan.length > most) plan.length = most;
+    return plan;
   }
 
   #pinnedTo(runner: Runner): Job | undefined {
@@ -163,7 +174,12 @@ export class Batcher implements InstanceScheduler {
       job.started(now, jobs);
       rows += job.rows;
     }
+    this.#runningRequests += jobs.length;
+    let ranOnLoop = true;
     runner.execute(jobs, (times) => {
+      const took = times.input + times.infer + times.output;
+      this.#overlap?.recordBatch(this.#queue.length + this.#runningRequests, took, ranOnLoop);
+      this.#runningRequests -= jobs.length;
       this.#quick = times.infer < QUICK_RUN_MS;
       this.#observer.recordBatch(rows, times);
       for (const job of jobs) {
@@ -175,5 +191,6 @@ export class Batcher implements InstanceScheduler {
       this.#free.push(runner);
       this.wake();
     });
+    ranOnLoop = false;
   }
 }

@@ -78,6 +78,10 @@ export class JobQueue {
     return this.#list.first;
   }
 
+  get length(): number {
+    return this.#list.length;
+  }
+
   /** Throws if its level is full. */
   admit(job: Job): void {
     const { levels, defaultLevel } = this.#rules;

@@ -269,3 +269,27 @@ test("deadlines that are set, moved and deleted in any order each expire at thei
   };
   fc.assert(fc.property(fc.array(change, { maxLength: 80, size: "max" }), check), { seed: 20_260_131 });
 });
+
+describe("with 64 requests at a time", () => {
+  async function sizesAfterLearning(batching, batchMs) {
+    const { send, world } = await start(batching, { rest: "max_batch_size: 64", batchMs });
+    for (let round = 0; round < 3; round++) {
+      world.started.length = 0;
+      for (let x = 0; x < 64; x++) send(x);
+      world.drain();
+    }
+    return world.started.map(({ tasks }) => tasks.length);
+  }
+
+  test("a quick model takes half, so that it computes while the other half is in the sockets", async () => {
+    expect(await sizesAfterLearning("", 1)).toEqual([32, 32]);
+  });
+
+  test.for([
+    ["", 5],
+    ["preferred_batch_size: 64", 1],
+    ["max_queue_delay_microseconds: 100", 1],
+  ])("a model with the settings '%s' and batches of %d ms takes them all", async ([batching, batchMs]) => {
+    expect(await sizesAfterLearning(batching, batchMs)).toEqual([64]);
+  });
+});

@@ -51,7 +51,7 @@ export function parseConfig(name, text) {
   return config;
 }
 
-export function createWorld({ resources, maxQueueSize = 0 } = {}) {
+export function createWorld({ resources, maxQueueSize = 0, batchMs = 1 } = {}) {
   const clock = new FakeClock();
   const limiter = resources && new RateLimiter(new Map(Object.entries(resources)), clock);
   const calls = new ModelCalls(limiter);
@@ -89,7 +89,7 @@ export function createWorld({ resources, maxQueueSize = 0 } = {}) {
         batch.respond = (values, final = false, parameters) => respond(tasks[0], values, final, parameters);
         batch.release = () => {
           world.running.splice(world.running.indexOf(batch), 1);
-          finished({ input: 0, infer: 1, output: 0 });
+          finished({ input: 0, infer: batchMs, output: 0 });
         };
         batch.finish = () => {
           batch.release();
