@@ -10,12 +10,28 @@ export interface SequenceRules {
   readonly strategy: Strategy;
   readonly controls: ControlInputs;
   readonly states: readonly StateSpec[];
+  /** What to ask the model for, given the outputs that a client asks for. */
+  readonly withStates: (outputNames: readonly string[]) => readonly string[];
   readonly idleMs: number;
   readonly iterative: boolean;
   readonly decoupled: boolean;
   /** Whether a sequence's next request may run while the model is still answering the last. */
   readonly overlapsResponses: boolean;
   readonly bound: QueueBound;
+}
+
+/** The same list gives the very same array, which backends take as a sign that nothing has changed. */
+function stateAdder(states: readonly StateSpec[]): SequenceRules["withStates"] {
+  const stateNames = states.map(({ outputName }) => outputName);
+  let last: readonly string[] = [];
+  let extended: readonly string[] = stateNames;
+  return (names) => {
+    if (names.length !== last.length || names.some((name, index) => name !== last[index])) {
+      last = names;
+      extended = [...new Set([...names, ...stateNames])];
+    }
+    return extended;
+  };
 }
 
 export function sequenceRules(config: ModelConfig, states: StateSpec[], maxQueueSize: number): SequenceRules {
@@ -31,6 +47,7 @@ export function sequenceRules(config: ModelConfig, states: StateSpec[], maxQueue
       : directStrategy(direct, config.max_batch_size, keepsRows),
     controls,
     states,
+    withStates: stateAdder(states),
     idleMs: max_sequence_idle_microseconds / 1000,
     iterative: iterative_sequence,
     decoupled,

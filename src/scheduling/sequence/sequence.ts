@@ -101,8 +101,7 @@ export class Sequence implements Waiting<Sequence> {
 
   add(job: Job, end: boolean): void {
     const step = new Step(job, this, end);
-    const missing = this.#rules.states.filter(({ outputName }) => !job.outputNames.includes(outputName));
-    if (missing.length > 0) job.outputNames = [...job.outputNames, ...missing.map((spec) => spec.outputName)];
+    job.outputNames = this.#rules.withStates(job.outputNames);
     job.watcher = step;
     this.waiting.push(step);
   }
