@@ -1,6 +1,8 @@
+import { CACHE_OUTCOMES } from "./cache-stats.js";
 import type { MetricsSettings } from "./metrics-settings.js";
 import { FAILURE_REASONS, type HistogramName, type ModelStats, STAGES, type Stage } from "./model-stats.js";
 import type { Labels, MetricType, PrometheusText } from "./prometheus.js";
+import type { Summary } from "./summary.js";
 
 export interface MeasuredModel {
   readonly metricLabels: Labels;
@@ -35,6 +37,11 @@ const HISTOGRAM_HELP: Record<HistogramName, string> = {
   neso_batch_size: "Rows in each batch",
 };
 
+const CACHE_WORDS = {
+  hit: { plural: "hits", requests: "were answered from the cache", time: "looking answers up" },
+  miss: { plural: "misses", requests: "missed the cache", time: "looking in vain, and keeping the answers" },
+};
+
 export function writeModelMetrics(
   text: PrometheusText,
   models: readonly MeasuredModel[],
@@ -44,6 +51,14 @@ export function writeModelMetrics(
   function family(name: string, type: MetricType, help: string, write: (model: MeasuredModel) => void): void {
     text.family(name, type, help);
     models.forEach(write);
+  }
+
+  function summarise(name: string, labels: Labels, summary: Summary): void {
+    for (const quantile of settings.summaryQuantiles) {
+      text.sample(name, { ...labels, quantile: String(quantile) }, summary.quantile(quantile, now));
+    }
+    text.sample(`${name}_sum`, labels, Math.round(summary.sum));
+    text.sample(`${name}_count`, labels, summary.count);
   }
 
   for (const [name, type, help, read] of PLAIN) {
@@ -66,12 +81,27 @@ export function writeModelMetrics(
     if (settings.summaryLatencies) {
       const name = `nv_inference_${stage}_summary_us`;
       family(name, "summary", help, ({ metricLabels, stats }) => {
-        const summary = stats.summaries![stage];
-        for (const quantile of settings.summaryQuantiles) {
-          text.sample(name, { ...metricLabels, quantile: String(quantile) }, summary.quantile(quantile, now));
-        }
-        text.sample(`${name}_sum`, metricLabels, Math.round(summary.sum));
-        text.sample(`${name}_count`, metricLabels, summary.count);
+        summarise(name, metricLabels, stats.summaries![stage]);
+      });
+    }
+  }
+
+  for (const outcome of models.some(({ stats }) => stats.cache) ? CACHE_OUTCOMES : []) {
+    const { plural, requests, time } = CACHE_WORDS[outcome];
+    const count = `nv_cache_num_${plural}_per_model`;
+    family(count, "counter", `Successful requests that ${requests}`, ({ metricLabels, stats }) => {
+      if (stats.cache) text.sample(count, metricLabels, stats.cache[outcome].count);
+    });
+    if (settings.counterLatencies) {
+      const name = `nv_cache_${outcome}_duration_per_model`;
+      family(name, "counter", `Microseconds spent ${time}`, ({ metricLabels, stats }) => {
+        if (stats.cache) text.sample(name, metricLabels, Math.round(stats.cache[outcome].ms * 1000));
+      });
+    }
+    if (settings.summaryLatencies) {
+      const name = `nv_cache_${outcome}_summary_per_model`;
+      family(name, "summary", `Microseconds spent ${time}`, ({ metricLabels, stats }) => {
+        if (stats.cache) summarise(name, metricLabels, stats.cache[outcome].summary!);
       });
     }
   }

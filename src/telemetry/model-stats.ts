@@ -1,3 +1,4 @@
+import { CacheOutcome, type CacheStats } from "./cache-stats.js";
 import { Histogram } from "./histogram.js";
 import { Summary } from "./summary.js";
 
@@ -55,6 +56,8 @@ export class ModelStats {
   readonly batches = new Map<number, BatchTotals>();
   readonly histograms: Record<HistogramName, Histogram>;
   readonly summaries: Record<Stage, Summary> | undefined;
+  /** Only for a model that uses the response cache. */
+  cache: CacheStats | undefined;
 
   constructor(withSummaries: boolean, bounds: ReadonlyMap<string, readonly number[]>) {
     this.histograms = Object.fromEntries(
@@ -66,6 +69,12 @@ export class ModelStats {
     this.summaries = withSummaries
       ? (Object.fromEntries(STAGES.map((stage) => [stage, new Summary()])) as Record<Stage, Summary>)
       : undefined;
+  }
+
+  countCacheUse(): CacheStats {
+    const withSummary = this.summaries !== undefined;
+    this.cache ??= { hit: new CacheOutcome(withSummary), miss: new CacheOutcome(withSummary) };
+    return this.cache;
   }
 
   recordFirstResponse(elapsedMs: number): void {
@@ -97,6 +106,10 @@ export class ModelStats {
     this.successes++;
     this.stageMs.request += requestMs;
     this.lastInference = now;
+    this.histograms.neso_request_duration_seconds.observe(requestMs / 1000);
+    this.histograms.neso_queue_duration_seconds.observe(0);
+    this.summaries?.request.observe(requestMs * 1000, now);
+    this.summaries?.queue.observe(0, now);
   }
 
   recordFailure(reason: FailureReason, requestMs: number, now: number): void {

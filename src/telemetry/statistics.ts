@@ -8,7 +8,9 @@ function duration(count: number, ms: number): { count: number; ns: number } {
 export type ModelStatistics = ReturnType<typeof modelStatistics>;
 
 export function modelStatistics(name: string, version: number, stats: ModelStats, now: number) {
-  const { successes, stageMs, lastInference } = stats;
+  const { successes, stageMs, lastInference, cache } = stats;
+  // perf_analyzer divides by the three compute counts, and stops if they differ.
+  const computed = successes - (cache?.hit.count ?? 0);
   const failures = Object.values(stats.failures).reduce((total, count) => total + count, 0);
   return {
     name,
@@ -20,11 +22,11 @@ export function modelStatistics(name: string, version: number, stats: ModelStats
       success: duration(successes, stageMs.request),
       fail: duration(failures, stats.failedMs),
       queue: duration(successes, stageMs.queue),
-      compute_input: duration(successes, stageMs.compute_input),
-      compute_infer: duration(successes, stageMs.compute_infer),
-      compute_output: duration(successes, stageMs.compute_output),
-      cache_hit: duration(0, 0),
-      cache_miss: duration(0, 0),
+      compute_input: duration(computed, stageMs.compute_input),
+      compute_infer: duration(computed, stageMs.compute_infer),
+      compute_output: duration(computed, stageMs.compute_output),
+      cache_hit: duration(cache?.hit.count ?? 0, cache?.hit.ms ?? 0),
+      cache_miss: duration(cache?.miss.count ?? 0, cache?.miss.ms ?? 0),
     },
     response_stats: {},
     batch_stats: [...stats.batches]

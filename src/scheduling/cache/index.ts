@@ -1,10 +1,12 @@
 import type { ModelConfig } from "../../config/types.js";
 import type { Clock } from "../../core/clock.js";
-import { NesoError } from "../../core/error.js";
+import { invalidArgument, quote } from "../../core/error.js";
 import type { Log } from "../../core/log.js";
+import { didYouMean } from "../../core/suggest.js";
 import type { ModelStats } from "../../telemetry/model-stats.js";
 import type { PrometheusText } from "../../telemetry/prometheus.js";
 import type { Scheduler } from "../scheduler.js";
+import type { OpenStore } from "./store.js";
 
 /** `--cache-config=<kind>,<key>=<value>`. */
 export interface CacheSettings {
@@ -27,6 +29,21 @@ export interface ResponseCache {
   close(): Promise<void>;
 }
 
-export async function openCache(_settings: CacheSettings, _clock: Clock, _log: Log): Promise<ResponseCache> {
-  throw new NesoError("unsupported", "--cache-config is not supported yet");
+const KINDS = new Map<string, () => Promise<OpenStore>>([
+  ["local", async () => (await import("./local.js")).openLocal],
+  ["redis", async () => (await import("./redis/store.js")).openRedis],
+]);
+
+export async function openCache(
+  { kind, settings }: CacheSettings,
+  clock: Clock,
+  log: Log,
+): Promise<ResponseCache> {
+  const load = KINDS.get(kind);
+  if (load === undefined) {
+    const hint = didYouMean(kind, KINDS.keys()) || `; the caches are ${[...KINDS.keys()].join(" and ")}`;
+    throw invalidArgument(`--cache-config: there is no cache ${quote(kind)}${hint}`);
+  }
+  const [openStore, { Cache }] = await Promise.all([load(), import("./cache.js")]);
+  return new Cache(await openStore(settings, clock, log), clock);
 }
