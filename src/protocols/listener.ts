@@ -3,6 +3,7 @@ import type { ByteBudget } from "../core/byte-budget.js";
 import { messageOf, NesoError, toNesoError } from "../core/error.js";
 import type { Log } from "../core/log.js";
 import type { Engine } from "../engine/engine.js";
+import type { Regions } from "./shared-memory/regions.js";
 
 /** What every protocol is handed. */
 export interface ProtocolContext {
@@ -11,6 +12,7 @@ export interface ProtocolContext {
   /** Bounds the bytes of requests that have begun to arrive but have not reached a queue. */
   readonly receiveBudget: ByteBudget;
   readonly corsOrigins: readonly string[];
+  readonly regions: Regions;
 }
 
 export interface Endpoint {

@@ -223,7 +223,7 @@ describe("HTTP refuses", () => {
   });
 
   test("shared memory", async () => {
-    const body = input('"shape":[1,1],"parameters":{"shared_memory_region":"r"}');
+    const body = input('"shape":[1,1],"parameters":{"shared_memory_region":"r","shared_memory_byte_size":1}');
     expect(await call(server.http, inferPath("echo_INT8"), { body })).toMatchObject({
       status: 501,
       json: { error: containing("Client shared memory is disabled") },

@@ -114,7 +114,7 @@ describe.each(["http", "grpc"])("tritonclient over %s", (protocol) => {
     [["get_inference_statistics", "gate", "9"], 400, "requested model version is not available for model"],
     [["load_model", "gate"], 503, "explicit model load / unload is not allowed if polling is enabled"],
     [["unload_model", "gate"], 503, "explicit model load / unload is not allowed if polling is enabled"],
-    [["get_system_shared_memory_status"], 501, "shared memory is not supported"],
+    [["unregister_system_shared_memory"], 501, "Client shared memory is disabled"],
     [["get_trace_settings"], 501, "tracing is not supported"],
   ])("%j is refused", async (args, status, fragment) => {
     const code = { 400: "INVALID_ARGUMENT", 404: "NOT_FOUND", 501: "UNIMPLEMENTED", 503: "UNAVAILABLE" }[

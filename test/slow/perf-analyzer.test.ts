@@ -9,7 +9,7 @@ const REQUESTS = 100;
 // Any three windows count as stable. With --request-count instead, perf_analyzer now and then never ends.
 const MEASUREMENT = `--measurement-mode=count_windows --measurement-request-count=${REQUESTS} -s 1000000`;
 
-const server = useServer();
+const server = useServer(["--allow-client-shm=true"]);
 let tool = {};
 beforeAll(() => {
   tool = ensurePerfAnalyzer();
@@ -20,10 +20,13 @@ test.each([
   ["http", "add_sub", "--async -b 2"],
   ["http", "add_sub", "--input-tensor-format=json --output-tensor-format=json"],
   ["http", "echo_BYTES", "--shape=IN:3"],
+  ["http", "add_sub", "--shared-memory system"],
   ["grpc", "add_sub", ""],
   ["grpc", "add_sub", "--async -b 2"],
   ["grpc", "add_sub", "--streaming"],
+  ["grpc", "add_sub", "--streaming --shared-memory system"],
   ["grpc", "echo_FP32", "--shape=IN:150528"],
+  ["grpc", "echo_FP32", "--shape=IN:150528 --shared-memory system --output-shared-memory-size=602112"],
 ])("perf_analyzer measures over %s: %s %s", async (protocol, model, flags) => {
   const before = (await statistics(server, model)).inference_stats;
   const args = `-m ${model} -i ${protocol} -u ${server[protocol]} --concurrency-range=4 ${MEASUREMENT} ${flags}`;

@@ -157,12 +157,13 @@ describe("a fault says what is wrong and where", () => {
     );
   });
 
-  test("shared memory is unsupported", () => {
-    const parameters = { shared_memory_region: "r" };
-    const message = expect.stringContaining("Client shared memory is disabled");
-    for (const json of [withInput({ parameters }), { inputs: [], outputs: [{ name: "y", parameters }] }]) {
-      expect(() => decode(json)).toThrow(expect.objectContaining({ code: "unsupported", message }));
-    }
+  test("shared memory beside another way to carry the tensor", () => {
+    const parameters = { shared_memory_region: "r", shared_memory_byte_size: 2 };
+    expect(refusalOf(withInput({ parameters }))).toContain("expected neither 'data' nor");
+    const binary = { ...BINARY_X, parameters: { ...parameters, binary_data_size: 2 } };
+    expect(refusalOf({ inputs: [binary] }, [1, 2])).toContain("expected neither 'data' nor");
+    const outputs = [{ name: "y", parameters: { ...parameters, binary_data: true } }];
+    expect(refusalOf({ inputs: [], outputs })).toContain("can't set both");
   });
 });
 

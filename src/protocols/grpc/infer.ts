@@ -5,6 +5,7 @@ import { messageLimit } from "../../wire/grpc-framing.js";
 import { decodeModelInferRequest } from "../../wire/protobuf/infer-request.js";
 import { encodeModelInferResponse } from "../../wire/protobuf/infer-response.js";
 import type { ProtocolContext } from "../listener.js";
+import { inferShared } from "../shared-memory/shared-call.js";
 import type { CallHandler, GrpcCall } from "./call.js";
 import { expectOneMessage } from "./method.js";
 
@@ -29,7 +30,9 @@ export class UnaryInfer implements CallHandler, ResponseSink {
     const { engine, receiveBudget } = this.#context;
     const request = decodeModelInferRequest(message, messageLimit(receiveBudget));
     request.parameters?.delete(EMPTY_FINAL);
-    this.#inference = engine.infer(request, this);
+    this.#inference = request.shared
+      ? inferShared(this.#context, request, request.shared, this)
+      : engine.infer(request, this);
   }
 
   end(): void {

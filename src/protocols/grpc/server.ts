@@ -2,6 +2,7 @@ import { createServer, type ServerHttp2Session } from "node:http2";
 import { NesoError, quote } from "../../core/error.js";
 import { type Endpoint, type Listener, listen, type ProtocolContext } from "../listener.js";
 import { checkOrigin } from "../origin.js";
+import { sharedMemoryMethods } from "../shared-memory/grpc-methods.js";
 import { type CallContext, GrpcCall } from "./call.js";
 import { healthService } from "./health-service.js";
 import { inferenceService } from "./inference-service.js";
@@ -22,6 +23,7 @@ export function serveGrpc(endpoint: Endpoint, context: ProtocolContext & CallCon
   const longCalls = new Set<LongCall>();
   const methods = new Map([
     ...inferenceService(context, longCalls),
+    ...sharedMemoryMethods(context.regions),
     ...healthService(context.engine, longCalls),
     ...reflectionService(longCalls),
   ]);

@@ -6,6 +6,7 @@ import { totalLength } from "../../wire/parts.js";
 import { decodeModelInferRequest, UndecodableRequest } from "../../wire/protobuf/infer-request.js";
 import { encodeModelInferResponse } from "../../wire/protobuf/infer-response.js";
 import { errorForClient, type ProtocolContext } from "../listener.js";
+import { SharedCall } from "../shared-memory/shared-call.js";
 import type { CallHandler, GrpcCall } from "./call.js";
 import { EMPTY_FINAL } from "./infer.js";
 import type { LongCall } from "./method.js";
@@ -40,6 +41,11 @@ export class StreamInfer implements CallHandler, LongCall {
   readonly #slots = new Set<Slot>();
   /** Requests to decoupled models, which wait for no other. */
   readonly #unordered = new Set<Slot>();
+  /**
+   * Present while a request's inputs are being copied from shared memory. Later messages wait here, retained,
+   * since a sequence's requests must reach the model in the order that they came.
+   */
+  #behindCopy: OwnedBytes[] | undefined = undefined;
   #heldBytes = 0;
   #reading = true;
   #halfClosed = false;
@@ -52,10 +58,21 @@ export class StreamInfer implements CallHandler, LongCall {
   }
 
   message(message: OwnedBytes): void {
-    const { engine, receiveBudget, log } = this.#context;
+    if (this.#behindCopy) {
+      message.owner?.retain();
+      this.#behindCopy.push(message);
+    } else {
+      this.#submit(message);
+    }
+  }
+
+  /** True if later messages must wait for this one's inputs to be copied. */
+  #submit(message: OwnedBytes): boolean {
+    const { engine, receiveBudget } = this.#context;
     const slot: Slot = { inference: undefined, answer: undefined };
     this.#slots.add(slot);
     let id = "";
+    let copying: Promise<void> | undefined;
     try {
       const request = decodeModelInferRequest(message, messageLimit(receiveBudget));
       id = request.id;
@@ -64,18 +81,53 @@ export class StreamInfer implements CallHandler, LongCall {
       request.parameters?.delete(EMPTY_FINAL);
       const { modelName, modelVersion } = request;
       const emptyFinal = wantsEmptyFinal ? { ...bareResponse(id), modelName, modelVersion } : undefined;
-      slot.inference = engine.infer(request, this.#sinkFor(slot, id, emptyFinal));
-      if (slot.inference.decoupled && this.#slots.delete(slot)) this.#unordered.add(slot);
-      this.#pace();
+      const sink = this.#sinkFor(slot, id, emptyFinal);
+      if (request.shared) {
+        const shared = new SharedCall(this.#context, sink);
+        slot.inference = shared;
+        copying = shared.submit(request, request.shared);
+      } else {
+        slot.inference = engine.infer(request, sink);
+      }
     } catch (thrown) {
-      if (thrown instanceof UndecodableRequest) id = thrown.requestId;
-      this.#answer(slot, encodeModelInferResponse(bareResponse(id), errorForClient(thrown, log).message));
+      this.#refuse(slot, thrown instanceof UndecodableRequest ? thrown.requestId : id, thrown);
+      return false;
     }
+    if (copying) {
+      this.#behindCopy ??= [];
+      copying.catch((thrown: unknown) => this.#refuse(slot, id, thrown)).then(() => this.#copied());
+    }
+    this.#freeIfDecoupled(slot);
+    this.#pace();
+    return copying !== undefined;
+  }
+
+  #copied(): void {
+    for (let message = this.#behindCopy!.shift(); message; message = this.#behindCopy!.shift()) {
+      const isCopying = this.#submit(message);
+      message.owner?.release();
+      if (isCopying) return;
+    }
+    this.#behindCopy = undefined;
+    this.#sendAnswered();
+  }
+
+  #refuse(slot: Slot, id: string, thrown: unknown): void {
+    const { message } = errorForClient(thrown, this.#context.log);
+    this.#answer(slot, encodeModelInferResponse(bareResponse(id), message));
+  }
+
+  /** This is asked more than once, because it is not known until the request's model has been loaded. */
+  #freeIfDecoupled(slot: Slot): boolean {
+    if (!slot.inference?.decoupled || slot.answer || !this.#slots.delete(slot)) return false;
+    this.#unordered.add(slot);
+    return true;
   }
 
   #sinkFor(slot: Slot, id: string, emptyFinal: InferResponse | undefined): ResponseSink {
     const deliver = (response: InferResponse | undefined, error: string, final: boolean): boolean => {
       const parts = response && this.#encode(response, error, final);
+      if (this.#freeIfDecoupled(slot)) this.#sendAnswered();
       if (this.#unordered.has(slot)) {
         if (parts) this.#call.send(parts);
         if (final) this.#unordered.delete(slot);
@@ -108,7 +160,7 @@ export class StreamInfer implements CallHandler, LongCall {
   }
 
   get #openRequests(): number {
-    return this.#slots.size + this.#unordered.size;
+    return this.#slots.size + this.#unordered.size + (this.#behindCopy?.length ?? 0);
   }
 
   #answer(answered: Slot, parts: OwnedBytes[]): void {
@@ -116,7 +168,13 @@ export class StreamInfer implements CallHandler, LongCall {
     retainAll(parts);
     answered.answer = parts;
     this.#heldBytes += totalLength(parts);
+    this.#sendAnswered();
+  }
+
+  /** Sends the answers that no unanswered request is ahead of. */
+  #sendAnswered(): void {
     for (const slot of this.#slots) {
+      if (this.#freeIfDecoupled(slot)) continue;
       if (slot.answer === undefined) break;
       this.#slots.delete(slot);
       this.#heldBytes -= totalLength(slot.answer);
@@ -130,7 +188,10 @@ export class StreamInfer implements CallHandler, LongCall {
   /** A client that does not read its answers is not read from either, so memory stays bounded. */
   #pace(): void {
     const read =
-      this.#openRequests < MOST_OPEN_REQUESTS && this.#heldBytes < MOST_HELD_BYTES && !this.#call.congested;
+      this.#openRequests < MOST_OPEN_REQUESTS &&
+      this.#heldBytes < MOST_HELD_BYTES &&
+      !this.#behindCopy &&
+      !this.#call.congested;
     if (read === this.#reading) return;
     this.#reading = read;
     if (read) this.#call.resume();
@@ -162,6 +223,7 @@ export class StreamInfer implements CallHandler, LongCall {
     const slots = [...this.#slots, ...this.#unordered];
     this.#slots.clear();
     this.#unordered.clear();
+    releaseAll(this.#behindCopy?.splice(0) ?? []);
     this.#longCalls.delete(this);
     for (const { inference, answer } of slots) {
       if (answer) releaseAll(answer);

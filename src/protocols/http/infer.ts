@@ -14,6 +14,7 @@ import {
 } from "../../wire/json-threads.js";
 import { concatenate, unowned } from "../../wire/parts.js";
 import type { ProtocolContext } from "../listener.js";
+import { inferShared } from "../shared-memory/shared-call.js";
 import { requestCompression, responseCompression } from "./encoding.js";
 import type { BodyReader, Exchange } from "./exchange.js";
 import { rawInput } from "./raw-body.js";
@@ -121,18 +122,18 @@ class InferExchange implements BodyReader, ResponseSink {
       inputs: [rawInput(body, config)],
       outputs: [],
       binaryByDefault: true,
+      shared: undefined,
     };
   }
 
   #submit(decoded: HttpInferRequest, body: OwnedBytes): void {
-    const { id, parameters, inputs, outputs } = decoded;
+    const { id, parameters, inputs, outputs, shared } = decoded;
     const { name: modelName, version: modelVersion } = this.#target;
     const messageBytes = this.#headerLength === undefined ? 0 : body.bytes.length;
     this.#decoded = decoded;
-    const call = this.#context.engine.infer(
-      { modelName, modelVersion, id, parameters, inputs, outputs, messageBytes },
-      this,
-    );
+    const context = this.#context;
+    const request = { modelName, modelVersion, id, parameters, inputs, outputs, messageBytes };
+    const call = shared ? inferShared(context, request, shared, this) : context.engine.infer(request, this);
     this.#exchange.onHangUp(() => call.cancel());
   }
 

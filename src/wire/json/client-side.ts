@@ -20,7 +20,7 @@ export function encodeInferRequest(request: InferRequest): Uint8Array {
   writer.raw(',"inputs":[');
   for (const [i, tensor] of request.inputs.entries()) {
     if (i > 0) writer.raw(",");
-    writeTensor(writer, tensor, true, request.modelName);
+    writeTensor(writer, tensor, "binary", request.modelName);
   }
   writer.raw('],"outputs":[');
   for (const [i, { name, classification }] of request.outputs.entries()) {

@@ -39,12 +39,16 @@ export function readParameterValue(scanner: Scanner, name: string): ParameterVal
   );
 }
 
+export function addParameter(scanner: Scanner, name: string, parameters: Parameters = new Map()): Parameters {
+  scanner.refuseRepeat(name, parameters.get(name));
+  return parameters.set(name, readParameterValue(scanner, name));
+}
+
 export function readParameters(scanner: Scanner): Parameters {
   const parameters: Parameters = new Map();
   for (let name = scanner.firstKey("parameters"); name !== undefined; name = scanner.nextKey()) {
     if (parameters.size === MAX_REQUEST_ITEMS) throw tooManyItems(scanner, "parameters");
-    scanner.refuseRepeat(name, parameters.get(name));
-    parameters.set(name, readParameterValue(scanner, name));
+    addParameter(scanner, name, parameters);
   }
   return parameters;
 }

@@ -1,20 +1,16 @@
 // The list of tensors in a request or a response, and the binary data that follows the JSON.
 
 import { DATATYPES, type Datatype, ELEMENT_SIZE, parseDatatype } from "../../core/datatype.js";
-import { NesoError, quote } from "../../core/error.js";
+import { type NesoError, quote } from "../../core/error.js";
 import type { Owner } from "../../core/owner.js";
-import { MAX_REQUEST_ITEMS } from "../../core/request.js";
+import { MAX_REQUEST_ITEMS, type Parameters } from "../../core/request.js";
 import { createTensor, elementCount, formatShape, MAX_RANK, type Tensor } from "../../core/tensor.js";
+import { isPlaceParameter, type Place, readPlace } from "../shared-places.js";
 import { readTensorData, skipTensorData } from "./read-data.js";
-import { tooManyItems } from "./read-parameters.js";
+import { addParameter, tooManyItems } from "./read-parameters.js";
 import type { Scanner } from "./scanner.js";
 
-export function sharedMemoryDisabled(scanner: Scanner): NesoError {
-  return new NesoError(
-    "unsupported",
-    scanner.explain("Client shared memory is disabled, so 'shared_memory_region' cannot be used"),
-  );
-}
+const NO_BYTES = new Uint8Array(0);
 
 export function missingMember(scanner: Scanner, key: string): NesoError {
   return scanner.fault(
@@ -56,20 +52,13 @@ function checkOverflow(scanner: Scanner, name: string, datatype: Datatype, shape
   }
 }
 
-/** Reads a tensor's parameters, of which only the size of its binary data means anything. */
-function readBinarySize(scanner: Scanner, earlier: number | undefined): number | undefined {
-  let size = earlier;
-  for (let key = scanner.firstKey("parameters"); key !== undefined; key = scanner.nextKey()) {
-    if (key === "binary_data_size") {
-      scanner.refuseRepeat(key, size);
-      size = scanner.readCount(key);
-    } else if (key === "shared_memory_region") throw sharedMemoryDisabled(scanner);
-    else scanner.skipValue();
-  }
-  return size;
+export function placeOf(scanner: Scanner, parameters: Parameters): Place {
+  return readPlace(parameters, (message) => scanner.fault(message))!;
 }
 
 export class TensorListReader {
+  /** Those of the tensors that are in shared memory, by position. */
+  places: Map<number, Place> | undefined = undefined;
   readonly #scanner: Scanner;
   readonly #owner: Owner | undefined;
   #binaryAt: number;
@@ -110,6 +99,7 @@ export class TensorListReader {
     let datatype: Datatype | undefined;
     let shape: number[] | undefined;
     let binarySize: number | undefined;
+    let placing: Parameters | undefined;
     let dataStart: number | undefined;
     let bytes: Uint8Array | undefined;
     for (let key = scanner.firstKey(listKey); key !== undefined; key = scanner.nextKey()) {
@@ -134,7 +124,13 @@ export class TensorListReader {
           else bytes = this.#readData(name, datatype, shape);
           break;
         case "parameters":
-          binarySize = readBinarySize(scanner, binarySize);
+          for (let option = scanner.firstKey(key); option !== undefined; option = scanner.nextKey()) {
+            if (option === "binary_data_size") {
+              scanner.refuseRepeat(option, binarySize);
+              binarySize = scanner.readCount(option);
+            } else if (isPlaceParameter(option)) placing = addParameter(scanner, option, placing);
+            else scanner.skipValue();
+          }
           break;
         default:
           scanner.skipValue();
@@ -143,6 +139,15 @@ export class TensorListReader {
     if (name === undefined) throw missingMember(scanner, "name");
     if (datatype === undefined) throw missingMember(scanner, "datatype");
     if (shape === undefined) throw missingMember(scanner, "shape");
+    if (placing) {
+      this.places ??= new Map();
+      this.places.set(scanner.position, placeOf(scanner, placing));
+      if (dataStart === undefined && binarySize === undefined)
+        return createTensor(name, datatype, shape, NO_BYTES);
+      throw scanner.fault(
+        "expected neither 'data' nor 'parameters.binary_data_size' with 'shared_memory_region'",
+      );
+    }
     if ((dataStart === undefined) === (binarySize === undefined)) {
       const got = dataStart === undefined ? "neither" : "both";
       throw scanner.fault(`expected exactly one of 'data' and 'parameters.binary_data_size', got ${got}`);

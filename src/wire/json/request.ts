@@ -2,12 +2,15 @@ import { invalidArgument, quote } from "../../core/error.js";
 import type { Owner } from "../../core/owner.js";
 import { MAX_REQUEST_ITEMS, type Parameters, type RequestedOutput } from "../../core/request.js";
 import type { Tensor } from "../../core/tensor.js";
-import { readParameters, tooManyItems } from "./read-parameters.js";
-import { missingMember, sharedMemoryDisabled, TensorListReader } from "./read-tensors.js";
+import { isPlaceParameter, noPlaces, type Place, type SharedPlaces } from "../shared-places.js";
+import { addParameter, readParameters, tooManyItems } from "./read-parameters.js";
+import { missingMember, placeOf, TensorListReader } from "./read-tensors.js";
 import { Scanner } from "./scanner.js";
 
 export interface HttpRequestedOutput extends RequestedOutput {
   readonly binary: boolean;
+  /** Present if it is to go to shared memory. */
+  readonly place?: Place | undefined;
 }
 
 export interface HttpInferRequest {
@@ -17,12 +20,14 @@ export interface HttpInferRequest {
   outputs: HttpRequestedOutput[];
   /** How to send the outputs that `outputs` does not list. */
   binaryByDefault: boolean;
+  shared: SharedPlaces | undefined;
 }
 
 function readOutput(scanner: Scanner): HttpRequestedOutput {
   let name: string | undefined;
   let classification: number | undefined;
   let binary: boolean | undefined;
+  let placing: Parameters | undefined;
   for (let key = scanner.firstKey("outputs"); key !== undefined; key = scanner.nextKey()) {
     if (key === "name") {
       scanner.refuseRepeat(key, name);
@@ -36,13 +41,16 @@ function readOutput(scanner: Scanner): HttpRequestedOutput {
         } else if (option === "classification") {
           scanner.refuseRepeat(option, classification);
           classification = scanner.readCount(option);
-        } else if (option === "shared_memory_region") throw sharedMemoryDisabled(scanner);
+        } else if (isPlaceParameter(option)) placing = addParameter(scanner, option, placing);
         else scanner.skipValue();
       }
     } else scanner.skipValue();
   }
   if (name === undefined) throw missingMember(scanner, "name");
-  return { name, classification: classification ?? 0, binary: binary ?? false };
+  const place = placing && placeOf(scanner, placing);
+  if (place && binary)
+    throw scanner.fault("an output can't set both 'shared_memory_region' and 'binary_data'");
+  return { name, classification: classification ?? 0, binary: binary ?? false, place };
 }
 
 function readOutputs(scanner: Scanner): HttpRequestedOutput[] {
@@ -56,6 +64,19 @@ function readOutputs(scanner: Scanner): HttpRequestedOutput[] {
     scanner.role = "";
   }
   return outputs;
+}
+
+function sharedPlaces(
+  inputs: Map<number, Place> | undefined,
+  outputs: readonly HttpRequestedOutput[],
+): SharedPlaces | undefined {
+  let shared = inputs && { ...noPlaces(), inputs };
+  for (const { name, place } of outputs) {
+    if (place === undefined) continue;
+    shared ??= noPlaces();
+    shared.outputs.set(name, place);
+  }
+  return shared;
 }
 
 /** Removes `binary_data_output`, which is meant for the protocol and not for the model. */
@@ -88,11 +109,12 @@ export function decodeInferRequest(
   let parameters: Parameters | undefined;
   let inputs: Tensor[] | undefined;
   let outputs: HttpRequestedOutput[] | undefined;
+  const inputReader = new TensorListReader(scanner, headerLength, owner, context.maxTensorBytes);
   for (let key = scanner.firstKey("request"); key !== undefined; key = scanner.nextKey()) {
     switch (key) {
       case "inputs":
         scanner.refuseRepeat(key, inputs);
-        inputs = new TensorListReader(scanner, headerLength, owner, context.maxTensorBytes).read("inputs");
+        inputs = inputReader.read("inputs");
         break;
       case "outputs":
         scanner.refuseRepeat(key, outputs);
@@ -114,5 +136,7 @@ export function decodeInferRequest(
   if (inputs === undefined) throw missingMember(scanner, "inputs");
   const binaryByDefault = parameters !== undefined && takeBinaryByDefault(scanner, parameters);
   if (parameters?.size === 0) parameters = undefined;
-  return { id: id ?? "", parameters, inputs, outputs: outputs ?? [], binaryByDefault };
+  outputs ??= [];
+  const shared = sharedPlaces(inputReader.places, outputs);
+  return { id: id ?? "", parameters, inputs, outputs, binaryByDefault, shared };
 }

@@ -1,7 +1,7 @@
 import type { InferResponse } from "../../core/request.js";
 import type { Tensor } from "../../core/tensor.js";
 import type { HttpRequestedOutput } from "./request.js";
-import { writeTensor } from "./write-tensor.js";
+import { type Carriage, writeTensor } from "./write-tensor.js";
 import { JsonWriter } from "./writer.js";
 
 interface EncodingChoice {
@@ -9,9 +9,12 @@ interface EncodingChoice {
   readonly binaryByDefault: boolean;
 }
 
-function isBinary(name: string, { outputs, binaryByDefault }: EncodingChoice): boolean {
-  for (let i = 0; i < outputs.length; i++) if (outputs[i]!.name === name) return outputs[i]!.binary;
-  return binaryByDefault;
+function carriageOf(name: string, { outputs, binaryByDefault }: EncodingChoice): Carriage {
+  for (let i = 0; i < outputs.length; i++) {
+    const output = outputs[i]!;
+    if (output.name === name) return output.binary ? "binary" : output.place ? "shared" : "json";
+  }
+  return binaryByDefault ? "binary" : "json";
 }
 
 /** `header` is JSON that the caller may keep. The bytes of the `binary` tensors follow it, in order. */
@@ -37,10 +40,10 @@ export function encodeInferResponse(
   const binary: Tensor[] = [];
   for (let i = 0; i < response.outputs.length; i++) {
     const tensor = response.outputs[i]!;
-    const asBinary = isBinary(tensor.name, choice);
-    if (asBinary) binary.push(tensor);
+    const carriage = carriageOf(tensor.name, choice);
+    if (carriage === "binary") binary.push(tensor);
     if (i > 0) writer.raw(",");
-    writeTensor(writer, tensor, asBinary, response.modelName);
+    writeTensor(writer, tensor, carriage, response.modelName);
   }
   writer.raw("]}");
   return { header: writer.finish(), binary };

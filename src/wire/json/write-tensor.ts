@@ -2,8 +2,11 @@ import type { Tensor } from "../../core/tensor.js";
 import { writeTensorData } from "./write-data.js";
 import type { JsonWriter } from "./writer.js";
 
-/** Writes one entry of `inputs` or `outputs`: with its data, or with the size of the bytes that will follow. */
-export function writeTensor(writer: JsonWriter, tensor: Tensor, binary: boolean, modelName: string): void {
+/** How a tensor's data travels: in the JSON, after it, or in shared memory. */
+export type Carriage = "json" | "binary" | "shared";
+
+/** Writes one entry of `inputs` or `outputs`. */
+export function writeTensor(writer: JsonWriter, tensor: Tensor, carriage: Carriage, modelName: string): void {
   writer.raw('{"name":');
   writer.string(tensor.name);
   writer.raw(',"datatype":"');
@@ -13,10 +16,12 @@ export function writeTensor(writer: JsonWriter, tensor: Tensor, binary: boolean,
     if (i > 0) writer.raw(",");
     writer.integer(tensor.shape[i]!);
   }
-  if (binary) {
+  if (carriage === "binary") {
     writer.raw('],"parameters":{"binary_data_size":');
     writer.integer(tensor.bytes.length);
     writer.raw("}}");
+  } else if (carriage === "shared") {
+    writer.raw("]}");
   } else {
     writer.raw('],"data":[');
     writeTensorData(writer, tensor, modelName);

@@ -11,6 +11,7 @@ import {
   type RequestedOutput,
 } from "../../core/request.js";
 import { createTensor, MAX_RANK, type Tensor } from "../../core/tensor.js";
+import { noPlaces, type Place, readPlace, type SharedPlaces } from "../shared-places.js";
 import { DELIMITED, FIXED64, ProtoReader, tag, VARINT } from "./reader.js";
 import { readTypedContents } from "./typed-contents.js";
 
@@ -21,6 +22,20 @@ const FIELD_4 = tag(4, DELIMITED);
 const FIELD_5 = tag(5, DELIMITED);
 const FIELD_6 = tag(6, DELIMITED);
 const FIELD_7 = tag(7, DELIMITED);
+
+const NO_BYTES = new Uint8Array(0);
+
+export interface GrpcInferRequest extends InferRequest {
+  readonly shared: SharedPlaces | undefined;
+}
+
+/** What reading a request's tensors needs and finds, beside the tensors. */
+interface Reading {
+  readonly raws: OwnedBytes[];
+  /** How many inputs so far are in the message. Those in shared memory have no raw contents. */
+  carried: number;
+  shared: SharedPlaces | undefined;
+}
 
 /** Carries the request's id, which a stream needs in order to say which request failed. */
 export class UndecodableRequest extends NesoError {
@@ -69,18 +84,15 @@ function readParameter(entry: ProtoReader, parameters: Parameters = new Map()): 
   return parameters;
 }
 
-function refuseSharedMemory(parameters: Parameters | undefined): void {
-  if (parameters?.has("shared_memory_region")) {
-    throw new NesoError("unsupported", "Client shared memory is disabled: send tensors in the request");
-  }
+function placeOf(parameters: Parameters, role: string, name: string): Place | undefined {
+  return readPlace(parameters, (message) => invalidArgument(`${role} ${quote(name)}: ${message}`));
 }
 
 function describeInput(name: string, model: string): string {
   return `input ${quote(name)} for model ${quote(model)}`;
 }
 
-/** `raw` is absent when the request has no raw contents at all. */
-function readInput(reader: ProtoReader, raw: OwnedBytes | undefined, model: string, limit: number): Tensor {
+function readInput(reader: ProtoReader, reading: Reading, model: string, limit: number): Tensor {
   let name = "";
   let typeName = "";
   const shape: number[] = [];
@@ -99,7 +111,6 @@ function readInput(reader: ProtoReader, raw: OwnedBytes | undefined, model: stri
       throw invalidArgument(`${describeInput(name, model)} has more than ${MAX_RANK} dimensions`);
     }
   }
-  refuseSharedMemory(parameters);
 
   const datatype = parseDatatype(typeName);
   if (datatype === undefined) {
@@ -113,6 +124,16 @@ function readInput(reader: ProtoReader, raw: OwnedBytes | undefined, model: stri
       shape[axis]! >= 2 ** 63 ? "is negative" : "causes total element count to exceed maximum size of 2^53";
     throw invalidArgument(`dimension ${axis} of ${describeInput(name, model)} ${fault}`);
   }
+  const place = parameters && placeOf(parameters, "input", name);
+  if (place) {
+    if (contents.some((piece) => piece.more)) {
+      throw invalidArgument(`${describeInput(name, model)} has both contents and 'shared_memory_region'`);
+    }
+    reading.shared ??= noPlaces();
+    reading.shared.inputs.set(reading.carried + reading.shared.inputs.size, place);
+    return createTensor(name, datatype, shape, NO_BYTES);
+  }
+  const raw = reading.raws[reading.carried++];
   if (raw === undefined) {
     const bytes = readTypedContents(contents, datatype, describeInput(name, model), limit);
     return createTensor(name, datatype, shape, bytes);
@@ -125,7 +146,7 @@ function readInput(reader: ProtoReader, raw: OwnedBytes | undefined, model: stri
   return createTensor(name, datatype, shape, raw.bytes, raw.owner);
 }
 
-function readOutput(reader: ProtoReader, model: string): RequestedOutput {
+function readOutput(reader: ProtoReader, reading: Reading, model: string): RequestedOutput {
   let name = "";
   let parameters: Parameters | undefined;
   while (reader.more) {
@@ -134,7 +155,11 @@ function readOutput(reader: ProtoReader, model: string): RequestedOutput {
     else if (field === FIELD_2) parameters = readParameter(reader.nested(), parameters);
     else reader.skip(field);
   }
-  refuseSharedMemory(parameters);
+  const place = parameters && placeOf(parameters, "output", name);
+  if (place) {
+    reading.shared ??= noPlaces();
+    reading.shared.outputs.set(name, place);
+  }
   const classes = parameters?.get("classification") ?? 0n;
   if (typeof classes !== "bigint" || classes < 0n) {
     throw invalidArgument(
@@ -146,7 +171,7 @@ function readOutput(reader: ProtoReader, model: string): RequestedOutput {
 }
 
 /** The tensors borrow `message`. Typed contents may grow to `limit` bytes in all. */
-export function decodeModelInferRequest(message: OwnedBytes, limit: number): InferRequest {
+export function decodeModelInferRequest(message: OwnedBytes, limit: number): GrpcInferRequest {
   let modelName = "";
   let version = "";
   let id = "";
@@ -154,6 +179,7 @@ export function decodeModelInferRequest(message: OwnedBytes, limit: number): Inf
   const inputFields: ProtoReader[] = [];
   const outputs: RequestedOutput[] = [];
   const raws: OwnedBytes[] = [];
+  const reading: Reading = { raws, carried: 0, shared: undefined };
   try {
     for (const reader = new ProtoReader(message.bytes); reader.more; ) {
       const field = reader.uint();
@@ -162,24 +188,26 @@ export function decodeModelInferRequest(message: OwnedBytes, limit: number): Inf
       else if (field === FIELD_3) id = reader.string();
       else if (field === FIELD_4) parameters = readParameter(reader.nested(), parameters);
       else if (field === FIELD_5) add(inputFields, reader.nested(), "inputs");
-      else if (field === FIELD_6) add(outputs, readOutput(reader.nested(), modelName), "outputs");
+      else if (field === FIELD_6) add(outputs, readOutput(reader.nested(), reading, modelName), "outputs");
       else if (field === FIELD_7) add(raws, { bytes: reader.bytes(), owner: message.owner }, "raw contents");
       else reader.skip(field);
     }
     const inputs: Tensor[] = [];
     let room = limit;
     for (let i = 0; i < inputFields.length; i++) {
-      inputs.push(readInput(inputFields[i]!, raws[i], modelName, room));
+      inputs.push(readInput(inputFields[i]!, reading, modelName, room));
       room -= inputs[i]!.bytes.length;
     }
-    if (raws.length > 0 && raws.length !== inputs.length) {
+    const { carried, shared } = reading;
+    if (raws.length > 0 && raws.length !== carried) {
       throw invalidArgument(
-        `the request for model ${quote(modelName)} has ${inputs.length} inputs but ${raws.length} ` +
-          "raw_input_contents; it needs one for each input, or none",
+        `the request for model ${quote(modelName)} has ${carried} inputs but ${raws.length} ` +
+          "raw_input_contents; it needs one for each input outside shared memory, or none",
       );
     }
     const messageBytes = raws.length > 0 ? message.bytes.length : 0;
-    return { modelName, modelVersion: parseVersion(version), id, parameters, inputs, outputs, messageBytes };
+    const modelVersion = parseVersion(version);
+    return { modelName, modelVersion, id, parameters, inputs, outputs, messageBytes, shared };
   } catch (thrown) {
     throw new UndecodableRequest(toNesoError(thrown), id);
   }
