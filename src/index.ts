@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { findBackend } from "./backends/table.js";
 import { cloneConfig } from "./config/location.js";
 import type { ModelConfig } from "./config/types.js";
@@ -42,13 +43,16 @@ export interface Server {
   /** Every model in the repositories, with the state of each version and the reason for any failure. */
   repositoryIndex(): Promise<IndexEntry[]>;
   isReady(): Promise<boolean>;
-  /** Needs `modelControlMode: "explicit"`. A `config`, as JSON, replaces the model's own. */
+  /** Needs the control mode "explicit" or "on-demand". A `config`, as JSON, replaces the model's own. */
   loadModel(model: string, options?: { config?: string }): Promise<void>;
   /** Resolves once the model refuses new requests. It still answers those that it has accepted. */
   unloadModel(model: string, options?: { unloadDependents?: boolean }): Promise<void>;
   /** Opens the HTTP, gRPC and metrics ports. */
   listen(): Promise<Addresses>;
-  /** Answers what was accepted, closes the ports and unloads. Rejects if that outlasts `exitTimeoutSecs`. */
+  /**
+   * Turns unready, and after `shutdownDelaySecs` lets live sequences end, answers what was accepted, closes the
+   * ports and unloads. Rejects if that outlasts `exitTimeoutSecs`.
+   */
   close(): Promise<void>;
 }
 
@@ -60,7 +64,7 @@ async function loadModels(engine: Engine, { exitOnError }: ResolvedOptions, log:
     version,
     reason ? `${state}: ${reason}` : `${state}`,
   ]);
-  log.info(`\n${formatTable([["Model", "Version", "Status"], ...rows])}`);
+  if (rows.length > 0) log.info(`\n${formatTable([["Model", "Version", "Status"], ...rows])}`);
 
   const failures = engine.repository.failures();
   if (failures.length === 0 || !exitOnError) return;
@@ -74,6 +78,8 @@ async function loadModels(engine: Engine, { exitOnError }: ResolvedOptions, log:
 async function shutDown(engine: Engine, listeners: Map<Service, Listener>, seconds: number): Promise<void> {
   const stopInOrder = async () => {
     engine.drain();
+    // The next request of a live sequence may come on a new connection.
+    await engine.finishSequences();
     // Metrics stay up until the last request has been counted.
     await Promise.all([listeners.get("http")?.drain(), listeners.get("grpc")?.drain()]);
     await engine.stop();
@@ -142,6 +148,11 @@ export async function createServer(options: ServerOptions = {}): Promise<Server>
     },
     close() {
       closing ??= (async () => {
+        engine.turnUnready();
+        if (resolved.shutdownDelaySecs > 0) {
+          log.info(`Not ready, and still serving for ${resolved.shutdownDelaySecs} s.`);
+          await sleep(resolved.shutdownDelaySecs * 1000);
+        }
         log.info("Waiting for in-flight requests to complete.");
         const listeners = await listening?.catch(() => undefined);
         await shutDown(engine, listeners ?? new Map(), resolved.exitTimeoutSecs).finally(() =>

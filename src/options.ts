@@ -1,3 +1,4 @@
+import { totalmem } from "node:os";
 import { resolve } from "node:path";
 import { invalidArgument } from "./core/error.js";
 import type { Log } from "./core/log.js";
@@ -26,9 +27,11 @@ export interface ServerOptions {
   modelControlMode?: ControlMode;
   /** The time between polls, or 0 for none. Default: 15. */
   repositoryPollSecs?: number;
+  /** In on-demand mode, the bytes that loaded models may take. Default: half of the machine's or container's. */
+  modelMemoryLimit?: number;
   /** Lets repositories have models of the same name. Default: false. */
   modelNamespacing?: boolean;
-  /** The models to load at the start in explicit mode, or ["*"] for all. */
+  /** The models to load at the start in explicit or on-demand mode, or ["*"] for all. */
   loadModels?: readonly string[];
   /** Where Python-based backends are. Default: /opt/tritonserver/backends. */
   backendDirectory?: string;
@@ -38,7 +41,9 @@ export interface ServerOptions {
   exitOnError?: boolean;
   /** The server is ready only while every model is. Default: true. */
   strictReadiness?: boolean;
-  /** How long `close` waits for requests. Default: 30. */
+  /** How long `close` keeps serving, unready, before it begins to stop. Default: 0. */
+  shutdownDelaySecs?: number;
+  /** How long `close` then waits for requests and sequences. Default: 30. */
   exitTimeoutSecs?: number;
   /** How many models load at once. Default: 4. */
   modelLoadThreadCount?: number;
@@ -89,6 +94,10 @@ function whole(name: string, value: number | undefined, usual: number, least: nu
   throw invalidArgument(`${name} must be a whole number from ${least} to ${most}, not ${String(value)}`);
 }
 
+function halfOfMemory(): number {
+  return Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2);
+}
+
 export type ResolvedOptions = ReturnType<typeof resolveOptions>;
 
 /** Fills in the defaults, and refuses what cannot work. */
@@ -108,6 +117,9 @@ export function resolveOptions(options: ServerOptions) {
   const loadsAll = modelControlMode === "none" || modelControlMode === "poll";
   if (loadModels.length > 0 && loadsAll) {
     throw invalidArgument("--load-model needs --model-control-mode=explicit or on-demand");
+  }
+  if (options.modelMemoryLimit !== undefined && modelControlMode !== "on-demand") {
+    throw invalidArgument("--model-memory-limit needs --model-control-mode=on-demand");
   }
   if (loadModels.length > 1 && loadModels.includes("*")) {
     throw invalidArgument("--load-model=* loads every model, so it must stand alone");
@@ -138,6 +150,14 @@ export function resolveOptions(options: ServerOptions) {
     controlMode: modelControlMode,
     startupModels: loadsAll ? undefined : [...new Set(loadModels)],
     pollIntervalMs: 1000 * whole("repositoryPollSecs", options.repositoryPollSecs, 15, 0, 2_000_000),
+    modelMemoryLimit: whole(
+      "modelMemoryLimit",
+      options.modelMemoryLimit,
+      halfOfMemory(),
+      1,
+      Number.MAX_SAFE_INTEGER,
+    ),
+    shutdownDelaySecs: whole("shutdownDelaySecs", options.shutdownDelaySecs, 0, 0, 2_000_000),
     namespacing: options.modelNamespacing ?? false,
     sharesCache: options.cache !== undefined && options.cache.kind !== "local",
     backendDirectory: resolve(options.backendDirectory ?? "/opt/tritonserver/backends"),

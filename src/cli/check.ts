@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { invalidArgument } from "../core/error.js";
+import { invalidArgument, NesoError } from "../core/error.js";
 import { formatShape } from "../core/tensor.js";
 import { createServer, type IndexEntry, type ModelMetadata, type Server } from "../index.js";
 import { printable } from "../telemetry/logger.js";
@@ -9,9 +9,23 @@ function describe(tensors: ModelMetadata["inputs"]): string {
   return tensors.map(({ name, datatype, shape }) => `${name} ${datatype} ${formatShape(shape)}`).join(", ");
 }
 
-function report({ name, version, state, reason = "" }: IndexEntry, server: Server): string {
+function isAmbiguous(name: string, server: Server): boolean {
+  try {
+    server.modelMetadata(name);
+    return false;
+  } catch (error) {
+    return error instanceof NesoError && error.code === "invalid_argument";
+  }
+}
+
+function report(
+  { name, version, state, reason = "" }: IndexEntry,
+  server: Server,
+  sharesName: boolean,
+): string {
   const subject = version === undefined ? name : `${name} version ${version}`;
   if (state === "READY") {
+    if (sharesName) return `ok       ${subject}: its name is shared, so only ensembles can use it`;
     const { inputs, outputs } = server.modelMetadata(name, Number(version));
     return `ok       ${subject}: ${describe(inputs)} -> ${describe(outputs)}`;
   }
@@ -29,7 +43,10 @@ async function check(folders: string[], flags: ModelFlags): Promise<void> {
 
   const server = await createServer({ ...options, modelRepository, exitOnError: false, log });
   const index = await server.repositoryIndex();
-  for (const entry of index) print(report(entry, server));
+  for (const entry of index) {
+    const sharesName = options.modelNamespacing === true && isAmbiguous(entry.name, server);
+    print(report(entry, server, sharesName));
+  }
   await server.close();
 
   const models = new Set(index.map(({ name }) => name));

@@ -21,6 +21,13 @@ export function integer(least: number, most: number): (text: string) => number {
 
 export const port = integer(0, 65_535);
 
+export function byteSize(text: string): number {
+  const [, digits, prefix = ""] = /^(\d+)(?:([KMGT])iB?)?$/i.exec(text) ?? [];
+  const bytes = Number(digits) * 1024 ** ["", "K", "M", "G", "T"].indexOf(prefix.toUpperCase());
+  if (Number.isSafeInteger(bytes) && bytes > 0) return bytes;
+  throw new InvalidArgumentError("It must be a number of bytes, or a size such as 512MiB or 4GiB.");
+}
+
 export function oneOf<Choice extends string>(choices: readonly Choice[]): (text: string) => Choice {
   return (text) => {
     const choice = choices.find((candidate) => candidate.toLowerCase() === text.toLowerCase());

@@ -3,6 +3,7 @@ import { CONTROL_MODES, MAX_BYTES_SETTING, type ServerOptions } from "../options
 import { LOG_FORMATS, type LogFormat, type LogSettings } from "../telemetry/logger.js";
 import {
   boolean,
+  byteSize,
   cacheSetting,
   integer,
   metricsSetting,
@@ -20,6 +21,8 @@ const COMPRESSIONS = ["none", "low", "medium", "high"] as const;
 export interface ServeFlags extends ModelFlags {
   modelControlMode?: ServerOptions["modelControlMode"];
   repositoryPollSecs?: number;
+  modelMemoryLimit?: number;
+  shutdownDelaySecs?: number;
   loadModel?: string[];
   modelLoadThreadCount?: number;
   modelLoadRetryCount?: number;
@@ -62,13 +65,27 @@ export function addServeFlags(command: Command): Command {
   return addModelFlags(command)
     .option("--model-control-mode <mode>", `${CONTROL_MODES.join(", ")} (none)`, oneOf(CONTROL_MODES))
     .option("--repository-poll-secs <n>", "the time between polls (15)", integer(0, 2_000_000))
-    .option("--load-model <name>", "a model to start with in explicit mode, or *; repeatable", repeated)
+    .option(
+      "--model-memory-limit <size>",
+      "what models loaded on demand may take, as in 4GiB (half the memory)",
+      byteSize,
+    )
+    .option(
+      "--load-model <name>",
+      "a model to start with in explicit or on-demand mode, or *; repeatable",
+      repeated,
+    )
     .option("--model-load-thread-count <n>", "how many models load at once (4)", integer(1, 1024))
     .option("--model-load-retry-count <n>", "how often a failed load is tried again (0)", integer(0, 1000))
     .optionsGroup("Server:")
     .option("--host <address>", "the address to listen on (NESO_HOST, or 127.0.0.1)")
     .option("--exit-on-error <bool>", "exit if a model fails to load (true)", boolean)
     .option("--strict-readiness <bool>", "be ready only while every model is (true)", boolean)
+    .option(
+      "--shutdown-delay-secs <n>",
+      "how long to keep serving, unready, after SIGTERM (0)",
+      integer(0, 2_000_000),
+    )
     .option("--exit-timeout-secs <n>", "how long to wait for requests at exit (30)", integer(0, 2_000_000))
     .option(
       "--max-queue-bytes <n>",
@@ -139,11 +156,13 @@ export function serverOptions(flags: ServeFlags): ServerOptions & { modelReposit
     ...modelOptions(flags),
     modelControlMode: flags.modelControlMode,
     repositoryPollSecs: flags.repositoryPollSecs,
+    modelMemoryLimit: flags.modelMemoryLimit,
     loadModels: flags.loadModel,
     modelLoadThreadCount: flags.modelLoadThreadCount,
     modelLoadRetryCount: flags.modelLoadRetryCount,
     exitOnError: flags.exitOnError,
     strictReadiness: flags.strictReadiness,
+    shutdownDelaySecs: flags.shutdownDelaySecs,
     exitTimeoutSecs: flags.exitTimeoutSecs,
     maxQueueBytes: flags.maxQueueBytes,
     maxQueueSize: flags.maxQueueSize,

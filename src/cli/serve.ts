@@ -3,7 +3,7 @@ import { Command } from "commander";
 import { invalidArgument, messageOf } from "../core/error.js";
 import type { Log } from "../core/log.js";
 import { didYouMean } from "../core/suggest.js";
-import { createServer, type Server, type ServerOptions } from "../index.js";
+import { createServer, type IndexEntry, type Server, type ServerOptions } from "../index.js";
 import { exitByForce } from "../platform/native.js";
 import { createLog, printable } from "../telemetry/logger.js";
 import { curlExample } from "./curl-example.js";
@@ -67,10 +67,16 @@ async function serve(file: string | undefined, flags: ServeFlags, command: Comma
     const options = optionsFrom(file, flags, command);
     for (const warning of reviewTritonFlags(command)) log.warn(warning);
     server = await createServer({ ...options, log });
-    const ready = (await server.repositoryIndex()).find((entry) => entry.state === "READY");
+    const index = await server.repositoryIndex();
+    // A name that several repositories share cannot be asked for.
+    const isUnique = (entry: IndexEntry) =>
+      !options.modelNamespacing || index.every((other) => other === entry || other.name !== entry.name);
+    const served = index.filter((entry) => entry.state === "READY");
+    const example = served.find(isUnique);
     const { http } = await server.listen();
-    if (ready === undefined) log.warn("no model is being served");
-    else if (http) log.info(`Try it:\n${curlExample(http, server.modelMetadata(ready.name))}`);
+    if ((options.modelControlMode === "on-demand" ? index : served).length === 0)
+      log.warn("no model is being served");
+    if (example && http) log.info(`Try it:\n${curlExample(http, server.modelMetadata(example.name))}`);
   } catch (error) {
     // Whoever reads the log must find the cause there, and whoever watches the terminal must too.
     const logIsJson = flags.logFormat === "json";

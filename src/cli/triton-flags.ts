@@ -47,7 +47,14 @@ export function addTritonFlags(command: Command): Command {
 }
 
 /** These have no short forms, so that adding one can never make a working command line ambiguous. */
-const NESOS_OWN = ["--host", "--max-queue-bytes", "--max-queue-size", "--cors-origin"];
+const NESOS_OWN = [
+  "--host",
+  "--max-queue-bytes",
+  "--max-queue-size",
+  "--cors-origin",
+  "--model-memory-limit",
+  "--shutdown-delay-secs",
+];
 
 /** Triton takes any unambiguous start of a flag's name, and scripts do write `--model-repo`. */
 export function expandShortForms(args: readonly string[], command: Command): string[] {

@@ -4,41 +4,30 @@ import type { ModelHost } from "../core/host.js";
 import type { ModelMetadata, ServerMetadata } from "../core/metadata.js";
 import { type InferCall, type InferRequest, LATEST_VERSION, type ResponseSink } from "../core/request.js";
 import { packageVersion } from "../platform/package-files.js";
-import { Catalog } from "../repository/catalog.js";
 import type { IndexEntry } from "../repository/model-index.js";
-import { Poller } from "../repository/poller.js";
-import { Reconciler } from "../repository/reconciler.js";
-import { Repository } from "../repository/repository.js";
-import { isFailure } from "../repository/serving-table.js";
-import type { ModelSource, ModelSpec, VersionSpec } from "../repository/source.js";
+import type { Repository } from "../repository/repository.js";
+import type { ModelSpec, VersionSpec } from "../repository/source.js";
 import { CustomMetrics } from "../telemetry/custom-metrics.js";
 import { MachineMetrics } from "../telemetry/machine-metrics.js";
 import { writeModelMetrics } from "../telemetry/model-metrics.js";
 import { PrometheusText } from "../telemetry/prometheus.js";
 import { type ModelStatistics, modelStatistics } from "../telemetry/statistics.js";
 import { stalledSlots } from "./call-graph.js";
+import type { FirstRequests, Waiter } from "./first-requests.js";
 import type { Port } from "./interface.js";
-import { type LoadEnvironment, loadModel } from "./load-model.js";
+import { Lifecycle, type LifecycleOptions } from "./lifecycle.js";
+import { loadModel } from "./load-model.js";
 import { ModelCalls } from "./model-calls.js";
-import { type ControlMode, ModelControl } from "./model-control.js";
-import { Router } from "./router.js";
+import type { ModelControl } from "./model-control.js";
+import type { Router } from "./router.js";
 import type { ServedModel } from "./served-model.js";
+import { WaitingCall } from "./waiting-call.js";
 
-export type { IndexEntry };
+export type { IndexEntry, Waiter };
 
-export interface EngineOptions extends LoadEnvironment {
+export interface EngineOptions extends LifecycleOptions {
   readonly id: string;
-  readonly sources: readonly ModelSource[];
-  readonly controlMode: ControlMode;
-  /** The models to load at the start, where that is not all of them. */
-  readonly startupModels: readonly string[] | undefined;
-  readonly pollIntervalMs: number;
-  readonly namespacing: boolean;
-  /** Whether other servers see the cache too, so that versions must be known by their contents. */
-  readonly sharesCache: boolean;
   readonly strictReadiness: boolean;
-  readonly concurrentLoads: number;
-  readonly loadRetries: number;
 }
 
 /** Only what is built: clients choose what to call from this list. */
@@ -58,9 +47,9 @@ const EXTENSIONS = [
 /** The one API that protocols and the embedding program use. */
 export class Engine {
   readonly #options: EngineOptions;
-  readonly #reconciler: Reconciler<ServedModel>;
+  readonly #lifecycle: Lifecycle;
   readonly #router: Router;
-  readonly #poller: Poller<ServedModel> | undefined;
+  readonly #firstRequests: FirstRequests | undefined;
   readonly #machine: MachineMetrics | undefined;
   readonly #calls: ModelCalls;
   readonly #customMetrics = new CustomMetrics();
@@ -69,26 +58,13 @@ export class Engine {
   #state: "starting" | "serving" | "draining" | "stopped" = "starting";
 
   constructor(options: EngineOptions) {
-    const { log, metrics, clock, controlMode, backendSettings, autoComplete } = options;
+    const { metrics, clock } = options;
     this.#options = options;
-    this.#reconciler = new Reconciler({
-      load: (spec, version, id) => this.#load(spec, version, id),
-      concurrentLoads: options.concurrentLoads,
-      retries: options.loadRetries,
-      log,
-    });
-    this.repository = new Repository(this.#reconciler, {
-      catalog: new Catalog(options.sources, options.namespacing),
-      followsChanges: controlMode !== "none",
-      isPolled: controlMode === "poll",
-      revisionSalt: options.sharesCache
-        ? JSON.stringify([packageVersion(), backendSettings, autoComplete])
-        : undefined,
-      log,
-    });
-    this.#router = new Router(this.#reconciler, this.repository);
-    this.control = new ModelControl(this.repository, controlMode);
-    this.#poller = controlMode === "poll" ? new Poller(this.repository, log) : undefined;
+    this.#lifecycle = new Lifecycle(options, (spec, version, id) => this.#load(spec, version, id));
+    this.#router = this.#lifecycle.router;
+    this.#firstRequests = this.#lifecycle.firstRequests;
+    this.repository = this.#lifecycle.repository;
+    this.control = this.#lifecycle.control;
     this.#calls = new ModelCalls(options.limiter);
     this.#machine = metrics.cpu ? new MachineMetrics(metrics.intervalMs, clock.now()) : undefined;
   }
@@ -97,15 +73,16 @@ export class Engine {
     /** Set while it loads, when what it asks for may in turn be waiting for it. */
     let waiter: string | undefined = id;
     let model: ServedModel | undefined;
+    const route = (request: InferRequest) => this.#router.route(request);
     const host: ModelHost = {
-      infer: (request, sink, holds, stall) =>
-        this.#calls.infer(
-          spec.name,
-          (sent) => this.#router.route(sent),
-          request,
-          sink,
-          stall && model ? [...holds, ...stalledSlots(model, stall)] : holds,
-        ),
+      infer: (request, sink, holds, stall) => {
+        const waiting = stall && model ? [...holds, ...stalledSlots(model, stall)] : holds;
+        const submit = () => this.#calls.infer(spec.name, route, request, sink, waiting);
+        // A model that is loading never queues behind others for one that serves: they may be waiting for it.
+        const { modelName } = request;
+        const mustWait = this.mustWaitFor(modelName) && !(waiter && this.#router.isServing(modelName));
+        return mustWait ? this.#inferOnceLoaded(request, sink, submit, waiter) : submit();
+      },
       loadModel: (name, override) => this.control.load(name, override, waiter),
       unloadModel: (name, unloadDependents) => this.control.unload(name, unloadDependents, waiter),
       isModelReady: (name, wanted) => this.isModelReady(name, wanted),
@@ -121,16 +98,14 @@ export class Engine {
   }
 
   async start(): Promise<void> {
-    await this.#poller?.prime();
-    await this.repository.start(this.#options.startupModels);
+    await this.#lifecycle.start();
     this.#state = "serving";
-    if (this.#options.pollIntervalMs > 0) void this.#poller?.run(this.#options.pollIntervalMs);
   }
 
   /** The first step of stopping. Requests are served as before. */
   turnUnready(): void {
     if (this.#state !== "stopped") this.#state = "draining";
-    this.#poller?.stop();
+    this.#lifecycle.stopPolling();
   }
 
   /** Stops holding requests back for batches, but still serves them. */
@@ -139,16 +114,16 @@ export class Engine {
     for (const model of this.#router.all(true)) model.flush();
   }
 
+  /** Refuses new sequences, and resolves when the live ones have ended. Other requests are still served. */
+  finishSequences(): Promise<void> {
+    return this.#lifecycle.finishSequences();
+  }
+
   /** Refuses new requests, waits for the accepted ones, and unloads every model. */
   async stop(): Promise<void> {
     this.#state = "stopped";
     this.drain();
-    // A request in one model may still call another, so none is unloaded until all are idle.
-    while (this.#router.all().some((model) => !model.isIdle)) {
-      await Promise.all(this.#router.all().map((model) => model.idle()));
-    }
-    this.control.stop();
-    await this.repository.unloadAll();
+    await this.#lifecycle.stop();
     await this.#options.cache?.close();
   }
 
@@ -158,6 +133,41 @@ export class Engine {
    */
   infer(request: InferRequest, sink: ResponseSink): InferCall {
     if (this.#state === "stopped") throw new NesoError("unavailable", "Server is stopping");
+    if (!this.mustWaitFor(request.modelName)) return this.#submit(request, sink);
+    return this.#inferOnceLoaded(request, sink);
+  }
+
+  /** True only in on-demand mode, for a model that has yet to load. */
+  mustWaitFor(name: string): boolean {
+    return this.#firstRequests?.mustWait(name) ?? false;
+  }
+
+  /** For a model that must be waited for: loads it, and then tells the waiter. Throws if that is refused. */
+  whenLoaded(name: string, waiter: Waiter): void {
+    if (this.#state === "stopped") throw new NesoError("unavailable", "Server is stopping");
+    this.#firstRequests!.add(name, waiter);
+  }
+
+  /** Gives what `read` does, after loading the model if it must be waited for. */
+  withModel<T>(name: string, read: () => T): Promise<T> {
+    return new Promise((resolve, fail) => {
+      const proceed = () => resolve(read());
+      if (this.mustWaitFor(name)) this.whenLoaded(name, { isGone: false, proceed, fail });
+      else proceed();
+    });
+  }
+
+  #inferOnceLoaded(
+    request: InferRequest,
+    sink: ResponseSink,
+    submit = () => this.#submit(request, sink),
+    from?: string,
+  ): InferCall {
+    const join = (waiter: Waiter) => this.#firstRequests!.add(request.modelName, waiter, from);
+    return new WaitingCall(request, sink, this.#options.queueBudget, submit, join);
+  }
+
+  #submit(request: InferRequest, sink: ResponseSink): InferCall {
     const model = this.#router.route(request);
     try {
       return model.infer(request, sink);
@@ -171,22 +181,14 @@ export class Engine {
   async isReady(): Promise<boolean> {
     if (this.#state !== "serving") return false;
     if (!this.#options.strictReadiness) return true;
-    if (this.repository.lacksVersions) return false;
-    if (!this.#reconciler.ids().every((id) => this.#isAsItOughtToBe(id))) return false;
+    if (!this.#lifecycle.isComplete) return false;
     return (await Promise.all(this.#router.all().map((model) => model.isReady()))).every(Boolean);
-  }
-
-  /** Every replica sees the same update, so one that is loading, or was polled and failed, must not unready them all. */
-  #isAsItOughtToBe(id: string): boolean {
-    const serves = this.#reconciler.isServing(id);
-    if (serves && this.#poller) return true;
-    return !this.#reconciler
-      .statuses(id)
-      .some((status) => isFailure(status) || (status.state === "LOADING" && !serves));
   }
 
   /** Rejects with the reason why the model is not ready. */
   async checkModelReady(name: string, version: number): Promise<void> {
+    // Clients ask before their first request, which is what loads it.
+    if (this.#firstRequests && !this.#router.isServing(name)) return this.#firstRequests.checkLoadable(name);
     const model = this.#router.resolve(name, version);
     if (await model.isReady()) return;
     const why = "it has no running worker, or its readiness hook says so";
@@ -204,8 +206,13 @@ export class Engine {
     return { name: this.#options.id, version: packageVersion(), extensions: EXTENSIONS };
   }
 
+  /** Also of a version that a request can still reach, though it does not serve. */
   modelConfig(name: string, version: number): ModelConfig {
-    return (this.#router.lingering(name, version) ?? this.#router.resolve(name, version)).config;
+    return (
+      this.#router.find(name, version)?.config ??
+      this.#lifecycle.residency?.configOfEvicted(name, version) ??
+      this.#router.resolve(name, version).config
+    );
   }
 
   modelMetadata(name: string, version: number): ModelMetadata {

@@ -31,10 +31,13 @@ export class Router {
     return this.#table.isServing(this.#repository.locate(name));
   }
 
-  /** A version that is no longer served, but whose sequences go on. */
-  lingering(name: string, version: number): ServedModel | undefined {
+  /** The version that serves, or else one that was replaced while its sequences go on. */
+  find(name: string, version: number): ServedModel | undefined {
     const id = this.#repository.locate(name);
-    if (this.#table.find(id, version)) return undefined;
+    return this.#table.find(id, version) ?? this.#lingering(id, version);
+  }
+
+  #lingering(id: string, version: number): ServedModel | undefined {
     return this.#table.lingering(id)?.find((model) => isVersion(model, version));
   }
 

@@ -62,13 +62,15 @@ export class ServedModel implements Servable, MeasuredModel {
   readonly clock: Clock;
   /** When it last took a request, or else when it loaded. */
   lastUsed: number;
+  isUnloading = false;
   readonly #parts: ServedModelParts;
   readonly #scheduler: Scheduler;
   readonly #revision: string;
   #holders = 0;
   /** How many of the holders are ensembles, which may yet send a request. */
   #reservations = 0;
-  #unloading = false;
+  #admitted = 0;
+  #hasSequences = false;
   readonly #whenIdle: (() => void)[] = [];
 
   constructor(parts: ServedModelParts) {
@@ -135,7 +137,16 @@ export class ServedModel implements Servable, MeasuredModel {
     this.#holders++;
     this.stats.pending++;
     this.lastUsed = call.arrival;
+    this.#admitted++;
+    if (this.sequences && !this.#hasSequences) void this.#watchSequences(this.sequences);
     return call;
+  }
+
+  async #watchSequences(sequences: LiveSequences): Promise<void> {
+    this.#hasSequences = true;
+    // Another may begin between the last one's end and our hearing of it.
+    for (let seen = -1; seen !== this.#admitted; await sequences.ended()) seen = this.#admitted;
+    this.#hasSequences = false;
   }
 
   #enqueue(call: Call): void {
@@ -187,7 +198,7 @@ export class ServedModel implements Servable, MeasuredModel {
   }
 
   released(): void {
-    if (--this.#reservations === 0 && this.#unloading) this.clock.beforeIo(() => this.#abandonSequences());
+    if (--this.#reservations === 0 && this.isUnloading) this.clock.beforeIo(() => this.#abandonSequences());
     this.#letGo();
   }
 
@@ -275,13 +286,17 @@ export class ServedModel implements Servable, MeasuredModel {
     return this.#holders === 0;
   }
 
+  get isInUse(): boolean {
+    return !this.isIdle || this.#hasSequences;
+  }
+
   /** Resolves when it holds no request. */
   async idle(): Promise<void> {
     if (!this.isIdle) await new Promise<void>((resolve) => this.#whenIdle.push(resolve));
   }
 
   async unload(): Promise<void> {
-    this.#unloading = true;
+    this.isUnloading = true;
     this.flush();
     this.#abandonSequences();
     await this.idle();

@@ -22,6 +22,8 @@ export class Catalog {
   readonly #namesakes = new Map<string, Set<string>>();
   #scans = 0;
   #newestScan = 0;
+  #runningScan: Promise<unknown> = Promise.resolve();
+  #nextScan: Promise<void> | undefined;
 
   constructor(sources: readonly ModelSource[], namespacing: boolean) {
     // The same folder given twice is one repository.
@@ -45,6 +47,18 @@ export class Catalog {
     this.#found = found;
   }
 
+  /** As `scan`, but all who ask while one is running share the next. */
+  sharedScan(): Promise<void> {
+    this.#nextScan ??= this.#runningScan.then(() => {
+      this.#nextScan = undefined;
+      const scan = this.scan();
+      this.#runningScan = scan.catch(() => {});
+      return scan;
+    });
+    return this.#nextScan;
+  }
+
+  /** For a model that was sent, and so is in no source. */
   note(id: string): void {
     const name = nameOf(id);
     if (this.namespacing) this.#namesakes.set(name, (this.#namesakes.get(name) ?? new Set()).add(id));

@@ -108,11 +108,9 @@ export class Repository<Model extends Servable> {
     }
   }
 
-  /** Unloads a model and the ensembles above it before it returns. None of them may be changing. */
+  /** Refuses new requests before it returns. The model must not be changing, and its ensembles must go too. */
   evict(id: string): void {
-    const users = this.ensembles.usersOf(id);
     void this.#drop(id);
-    for (const user of users) this.evict(user);
   }
 
   async unloadAll(): Promise<void> {

@@ -74,7 +74,7 @@ export class Entry<Model> {
   }
 }
 
-export function isVersion({ version }: Servable, wanted: number): boolean {
+export function isVersion({ version }: { readonly version: number }, wanted: number): boolean {
   return wanted === LATEST_VERSION || wanted === version;
 }
 

@@ -32,7 +32,14 @@ export async function describeUpload(
           throw invalidArgument(`cannot store the file ${quote(path)}: ${error.code}`);
         });
     }
-    return { ...(await new FolderSource(folder, undefined, log).describe(name, config)), dispose };
+    const source = new FolderSource(folder, undefined, log);
+    const spec = await source.describe(name, config);
+    const survey = await source.survey(name);
+    const versions = spec.versions.map((wanted) => ({
+      ...wanted,
+      files: survey.versions.get(wanted.version),
+    }));
+    return { ...spec, versions, dispose };
   } catch (error) {
     await dispose();
     throw error;

@@ -70,7 +70,6 @@ describe("Triton's flags", () => {
   });
 
   test.for([
-    "model-namespacing=true",
     "reuse-http-port=1",
     "reuse-grpc-port=on",
     "http-header-forward-pattern=.*",
@@ -101,11 +100,30 @@ describe("values", () => {
     "--http-port=",
     "--exit-timeout-secs=-1",
     "--model-load-thread-count=0",
+    "--model-control-mode=lazy",
+    "--model-memory-limit=4GB",
+    "--model-memory-limit=0",
+    "--shutdown-delay-secs=-1",
     "--log-format=xml",
     "--backend-config=onnxruntime",
     "--metrics-config=sumary_latencies=true",
   ])("%s is refused", (flag) => {
     expect(() => parse(flag)).toThrow(flag.split("=")[0]);
+  });
+
+  test("the lifecycle's flags reach the options", () => {
+    const resolved = (...args) => resolveOptions(parse(EXAMPLE, ...args).options);
+    const limit = (text) =>
+      resolved("--model-control-mode=on-demand", `--model-memory-limit=${text}`).modelMemoryLimit;
+    expect(["1000", "512Mi", "4GiB"].map(limit)).toEqual([1000, 512 << 20, 2 ** 32]);
+    expect(() => resolved("--model-memory-limit=1")).toThrow("needs --model-control-mode=on-demand");
+    expect(
+      resolved("--model-control-mode=poll", "--repository-poll-secs=2", "--model-namespacing=true"),
+    ).toMatchObject({
+      controlMode: "poll",
+      pollIntervalMs: 2000,
+      namespacing: true,
+    });
   });
 
   test("repeated flags add up", () => {

@@ -43,10 +43,12 @@ export function inferenceService(context: ProtocolContext, longCalls: Set<LongCa
     method("ServerReady", async () => ({ ready: await engine.isReady() })),
     method("ServerMetadata", () => engine.serverMetadata()),
     modelMethod("ModelReady", async (name, version) => ({ ready: await engine.isModelReady(name, version) })),
-    modelMethod("ModelMetadata", (name, version) => engine.modelMetadata(name, version)),
-    modelMethod("ModelConfig", (name, version) => ({
-      config: configToMessage(engine.modelConfig(name, version)),
-    })),
+    modelMethod("ModelMetadata", (name, version) =>
+      engine.withModel(name, () => engine.modelMetadata(name, version)),
+    ),
+    modelMethod("ModelConfig", (name, version) =>
+      engine.withModel(name, () => ({ config: configToMessage(engine.modelConfig(name, version)) })),
+    ),
     modelMethod("ModelStatistics", (name, version) => ({ model_stats: engine.statistics(name, version) })),
     method("RepositoryIndex", async (request: { repository_name: string; ready: boolean }) => {
       refuseNamedRepository(request);

@@ -32,18 +32,39 @@ async function modelReady(exchange: Exchange, { name, version }: Target, engine:
   }
 }
 
+/** In on-demand mode the model loads first. The body stays unread meanwhile, so it takes no memory. */
+function onceLoaded(engine: Engine, handle: (exchange: Exchange, target: Target) => void): Route["handle"] {
+  const wait = (exchange: Exchange, target: Target) =>
+    engine.whenLoaded(target.name, {
+      get isGone() {
+        return exchange.hungUp;
+      },
+      proceed: () => handle(exchange, target),
+      fail: (error) => exchange.fail(error),
+    });
+  return (exchange, target) => (engine.mustWaitFor(target.name) ? wait : handle)(exchange, target);
+}
+
 /** KServe v2, with Triton's extensions. */
 export function inferenceRoutes(context: HttpContext): Route[] {
   const { engine, log } = context;
   const statistics: Route["handle"] = (exchange, { name, version }) =>
     exchange.replyJson({ model_stats: engine.statistics(name, version) });
+  const loaded = (handle: (exchange: Exchange, target: Target) => void) => onceLoaded(engine, handle);
   return [
-    post(`${MODEL}/infer`, (exchange, target) => handleInfer(exchange, target, context)),
-    post(`${MODEL}/generate`, (exchange, target) =>
-      handleGenerate(exchange, target, context, new SingleResponseSink(exchange, target.name, log)),
+    post(
+      `${MODEL}/infer`,
+      loaded((exchange, target) => handleInfer(exchange, target, context)),
     ),
-    post(`${MODEL}/generate_stream`, (exchange, target) =>
-      handleGenerate(exchange, target, context, new EventSink(exchange, log)),
+    post(
+      `${MODEL}/generate`,
+      loaded((exchange, target) =>
+        handleGenerate(exchange, target, context, new SingleResponseSink(exchange, target.name, log)),
+      ),
+    ),
+    post(
+      `${MODEL}/generate_stream`,
+      loaded((exchange, target) => handleGenerate(exchange, target, context, new EventSink(exchange, log))),
     ),
     get("/v2/health/live", (exchange) => exchange.reply(200, [], [])),
     get("/v2/health/ready", async (exchange) => exchange.reply((await engine.isReady()) ? 200 : 400, [], [])),
@@ -51,10 +72,16 @@ export function inferenceRoutes(context: HttpContext): Route[] {
     get("/v2/models/stats", statistics),
     get(`${MODEL}/stats`, statistics),
     get(`${MODEL}/ready`, (exchange, target) => modelReady(exchange, target, engine)),
-    get(`${MODEL}/config`, (exchange, { name, version }) =>
-      exchange.replyText(200, "application/json", configToJson(engine.modelConfig(name, version))),
+    get(
+      `${MODEL}/config`,
+      loaded((exchange, { name, version }) =>
+        exchange.replyText(200, "application/json", configToJson(engine.modelConfig(name, version))),
+      ),
     ),
-    get(MODEL, (exchange, { name, version }) => exchange.replyJson(engine.modelMetadata(name, version))),
+    get(
+      MODEL,
+      loaded((exchange, { name, version }) => exchange.replyJson(engine.modelMetadata(name, version))),
+    ),
     post("/v2/repository/index", (exchange) => repositoryIndex(exchange, engine)),
     post("/v2/repository/models/{name}/load", (exchange, { name }) => loadModel(exchange, name, context)),
     post("/v2/repository/models/{name}/unload", (exchange, { name }) => unloadModel(exchange, name, engine)),
