@@ -21,6 +21,11 @@ export function processTree(root: number): number[] {
   return tree;
 }
 
+/** A process that has died is not running, even if nobody has reaped it. */
+export function isRunning(pid: number): boolean {
+  return /\) [^ZX] /.test(readProc(pid, "stat"));
+}
+
 export function cpuSeconds(pids: readonly number[]): number {
   let ticks = 0;
   for (const fields of pids.map((pid) => statFields(pid))) {

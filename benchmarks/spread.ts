@@ -13,3 +13,12 @@ export function spreadOf(values: readonly number[]): Spread {
     max: sorted.at(-1)!,
   };
 }
+
+/** Cuts a series into equal parts, and gives the median of each. A short series repeats its values. */
+export function mediansOver(series: readonly number[], parts: number): number[] {
+  const length = series.length / parts;
+  return Array.from(
+    { length: parts },
+    (_, part) => spreadOf(series.slice(Math.floor(part * length), Math.ceil((part + 1) * length))).median,
+  );
+}

@@ -13,6 +13,7 @@ CLS_TOKEN = 101
 SEP_TOKEN = 102
 WORD_TOKENS = range(2000, 30000)
 MIXED_REQUESTS = 400
+HEAVY_VIEWS = 256
 
 
 def float_model(
@@ -43,6 +44,23 @@ def mlp_model(random: np.random.Generator) -> onnx.ModelProto:
         helper.make_node("Gemm", ["hidden1", "weights2", "bias2"], ["dense2"]),
         helper.make_node("Relu", ["dense2"], ["hidden2"]),
         helper.make_node("Gemm", ["hidden2", "weights3", "bias3"], ["y"]),
+    ]
+    return float_model(nodes, [128], [10], weights)
+
+
+def heavy_model(random: np.random.Generator) -> onnx.ModelProto:
+    """Averages a dense network over many views of its input. A row costs 0.6 GFLOP, in any batch."""
+    weights: Tensors = {"views": random.normal(0, 1, (HEAVY_VIEWS, 1, 128))}
+    for layer, (fan_in, fan_out) in enumerate([(128, 1024), (1024, 1024), (1024, 10)], start=1):
+        weights[f"weights{layer}"] = random.normal(0, np.sqrt(2 / fan_in), (fan_in, fan_out))
+    nodes = [
+        helper.make_node("Mul", ["x", "views"], ["viewed"]),
+        helper.make_node("MatMul", ["viewed", "weights1"], ["dense1"]),
+        helper.make_node("Relu", ["dense1"], ["hidden1"]),
+        helper.make_node("MatMul", ["hidden1", "weights2"], ["dense2"]),
+        helper.make_node("Relu", ["dense2"], ["hidden2"]),
+        helper.make_node("MatMul", ["hidden2", "weights3"], ["scores"]),
+        helper.make_node("ReduceMean", ["scores"], ["y"], axes=[0], keepdims=0),
     ]
     return float_model(nodes, [128], [10], weights)
 
