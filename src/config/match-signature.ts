@@ -18,6 +18,7 @@ import {
   type ModelInput,
   type ModelTensor,
 } from "./types.js";
+import { checkSequenceSignature } from "./validate-sequence.js";
 
 type Role = "input" | "output";
 
@@ -149,4 +150,5 @@ export function checkAgainstSignature(config: ModelConfig, { inputs, outputs }: 
     }
   }
   checkNoneMissing(config, inputs);
+  checkSequenceSignature(config, { inputs, outputs });
 }

@@ -27,6 +27,11 @@ export class ParameterReader {
     return this.#parsed(name, (text) => parseInteger(text, least, most), expected);
   }
 
+  positive(name: string, most: number): number | undefined {
+    const parse = (text: string) => (Number(text) > 0 && Number(text) <= most ? Number(text) : undefined);
+    return this.#parsed(name, parse, `a number above 0 and up to ${most}`);
+  }
+
   /** One warning for each parameter that was never asked for. */
   unreadWarnings(gpuOnly: readonly string[]): string[] {
     const { name: model, parameters } = this.#config;

@@ -35,7 +35,9 @@ export class Call implements Job, InferCall, GraphCall {
   inputs: readonly Tensor[];
   outputNames: readonly string[];
   readonly rows: number;
+  readonly rowSize: number;
   batchKey: string;
+  readonly padKey: string | undefined;
   readonly holds: readonly Execution[] | undefined;
   readonly arrival: number;
   readonly queuedBytes: number;
@@ -75,7 +77,9 @@ export class Call implements Job, InferCall, GraphCall {
     this.inputs = checked.inputs;
     this.outputNames = checked.outputNames;
     this.rows = checked.rows;
+    this.rowSize = checked.rowSize;
     this.batchKey = checked.batchKey;
+    this.padKey = checked.padKey;
     this.arrival = model.clock.now();
     this.queuedBytes = heldBytes(request, checked.inputBytes) + REQUEST_OVERHEAD_BYTES;
     this.#queuedAt = this.arrival;

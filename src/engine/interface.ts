@@ -17,18 +17,22 @@ export interface InputPort extends Port {
   readonly optional: boolean;
   /** Whether requests must agree on this input's shape to share a batch, and might not. */
   readonly splitsBatches: boolean;
+  /** The variable dimension of an input that `pad_inputs` names. */
+  readonly paddedAxis: number | undefined;
 }
 
 export interface ModelInterface {
   readonly name: string;
   readonly maxBatchSize: number;
+  readonly pads: boolean;
   readonly inputs: ReadonlyMap<string, InputPort>;
   readonly requiredInputs: number;
   readonly outputs: ReadonlyMap<string, Port>;
   readonly outputNames: readonly string[];
 }
 
-export function modelInterface(config: ModelConfig): ModelInterface {
+/** `padded` names the inputs that the model's instances can pad. */
+export function modelInterface(config: ModelConfig, padded: readonly string[] = []): ModelInterface {
   const batch = config.max_batch_size > 0 ? [-1] : [];
   const portOf = ({ name, data_type, dims, reshape }: ModelTensor): Port => ({
     name,
@@ -41,10 +45,12 @@ export function modelInterface(config: ModelConfig): ModelInterface {
     index,
     optional: input.optional,
     splitsBatches: !input.allow_ragged_batch && input.dims.includes(-1),
+    paddedAxis: padded.includes(input.name) ? 1 + input.dims.indexOf(-1) : undefined,
   }));
   return {
     name: config.name,
     maxBatchSize: config.max_batch_size,
+    pads: padded.length > 0,
     inputs: new Map(inputs.map((port) => [port.name, port])),
     requiredInputs: inputs.filter((port) => !port.optional).length,
     outputs: new Map(config.output.map((output) => [output.name, portOf(output)])),

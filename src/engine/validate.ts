@@ -14,7 +14,9 @@ export interface CheckedRequest extends SortedParameters {
   readonly inputs: readonly Tensor[];
   readonly outputNames: readonly string[];
   readonly rows: number;
+  readonly rowSize: number;
   readonly batchKey: string;
+  readonly padKey: string | undefined;
   readonly inputBytes: number;
 }
 
@@ -123,11 +125,29 @@ function checkOutputs(requested: readonly RequestedOutput[], model: ModelInterfa
   return names;
 }
 
+/** Undefined if the request's padded inputs differ in length, or are empty, since it must then not be padded. */
+function padKeyOf(slots: readonly (Tensor | undefined)[], model: ModelInterface): string | undefined {
+  let key = "";
+  let length: number | undefined;
+  for (const { index, paddedAxis, splitsBatches } of model.inputs.values()) {
+    const shape = slots[index]?.shape;
+    if (shape === undefined || paddedAxis === undefined) {
+      key += shape ? `${splitsBatches ? shape.slice(1).join() : ""};` : "-";
+      continue;
+    }
+    length ??= shape[paddedAxis];
+    if (shape[paddedAxis] !== length) return undefined;
+    key += ";";
+  }
+  return length ? key : undefined;
+}
+
 export function checkRequest(request: InferRequest, model: ModelInterface): CheckedRequest {
   const slots = new Array<Tensor | undefined>(model.inputs.size);
   let rows = 0;
   let required = 0;
   let inputBytes = 0;
+  let elements = 0;
   let varies = request.inputs.length < slots.length;
   for (const tensor of request.inputs) {
     const port = model.inputs.get(tensor.name);
@@ -149,6 +169,7 @@ export function checkRequest(request: InferRequest, model: ModelInterface): Chec
     if (!port.optional) required++;
     inputBytes += tensor.bytes.length;
     if (tensor.datatype === "BYTES") inputBytes += elementCount(tensor.shape) * STRING_OVERHEAD_BYTES;
+    elements += tensor.bytes.length / (ELEMENT_SIZE[tensor.datatype] || 1);
     varies ||= port.splitsBatches;
   }
   if (required < model.requiredInputs) throw missingInputs(request.inputs, model);
@@ -168,7 +189,9 @@ export function checkRequest(request: InferRequest, model: ModelInterface): Chec
     inputs,
     outputNames: checkOutputs(request.outputs, model),
     rows: rows || 1,
+    rowSize: Math.ceil(elements / (rows || 1)) || 1,
     batchKey,
+    padKey: model.pads ? padKeyOf(slots, model) : undefined,
     inputBytes,
     parameters: sorted ? sorted.parameters : request.parameters,
     controls: sorted ? sorted.controls : request.controls,

@@ -2,15 +2,14 @@
 import { join } from "node:path";
 import { configError } from "../config/location.js";
 import {
-  type ConfigDataType,
   configTypeOf,
   datatypeOf,
   type ModelConfig,
   type ModelInput,
   type ModelWarmup,
-  type SequenceControl,
   type WarmupInput,
 } from "../config/types.js";
+import { controlType } from "../config/validate-sequence.js";
 import { countStrings, LENGTH_PREFIX } from "../core/byte-strings.js";
 import { type Datatype, ELEMENT_SIZE, INTEGER_RANGE } from "../core/datatype.js";
 import { messageOf, quote } from "../core/error.js";
@@ -38,12 +37,6 @@ export interface Sample {
   readonly inputs: readonly Tensor[];
   /** The control and state inputs that it does not list. */
   readonly omitted: readonly string[];
-}
-
-function controlType(control: SequenceControl): ConfigDataType {
-  if (control.int32_false_true.length > 0) return "TYPE_INT32";
-  if (control.fp32_false_true.length > 0) return "TYPE_FP32";
-  return control.bool_false_true.length > 0 ? "TYPE_BOOL" : control.data_type;
 }
 
 /** No sequence batcher stands before a warm-up, so the sample brings what that would have added. */

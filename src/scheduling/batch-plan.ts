@@ -1,5 +1,6 @@
 // What to run next, as a pure function of the queue, the limits and the time.
 import { isWritten } from "../config/location.js";
+import { schedulingOptions } from "../config/scheduling-options.js";
 import type { ModelConfig } from "../config/types.js";
 
 export interface Waiting<Self> {
@@ -7,6 +8,8 @@ export interface Waiting<Self> {
   readonly arrival: number;
   /** Requests can share a batch only if their keys are equal. */
   readonly batchKey: string;
+  /** Present if it may be padded. Requests can then share a batch if these are equal. */
+  readonly padKey?: string | undefined;
   /** The only instance that may run it, if it has been there before. */
   readonly pinnedTo?: object | undefined;
   readonly next: Self | undefined;
@@ -22,6 +25,7 @@ export interface BatchLimits {
   readonly inOrder?: boolean;
   /** The config asks for no size and no delay, so a batch may be smaller than it could be. */
   readonly sizeIsOurs?: boolean;
+  readonly latencyTargetMs?: number | undefined;
 }
 
 /** The requests to run now, oldest first, or the time at which to ask again if none arrives before. */
@@ -30,7 +34,7 @@ export type BatchPlan<Item> = Item[] | number;
 /** Bounds the cost of one decision when a long queue holds many shapes. */
 const MOST_PASSED_OVER = 256;
 
-function mayRunOn({ pinnedTo }: Waiting<unknown>, instance: object | undefined): boolean {
+export function mayRunOn({ pinnedTo }: Waiting<unknown>, instance: object | undefined): boolean {
   return pinnedTo === undefined || pinnedTo === instance;
 }
 
@@ -44,13 +48,20 @@ export function oldestFor<Item extends Waiting<Item>>(
   return item;
 }
 
-export function batchLimits({ max_batch_size, dynamic_batching }: ModelConfig): BatchLimits {
-  if (dynamic_batching === undefined) return { maxRows: 0, preferredRows: [], maxDelayMs: 0 };
+export function batchLimits(config: ModelConfig): BatchLimits {
+  const { max_batch_size, dynamic_batching } = config;
+  const { latencyTargetMs } = schedulingOptions(config);
+  if (dynamic_batching === undefined) {
+    // A target is enough to turn batching on.
+    const maxRows = latencyTargetMs ? max_batch_size : 0;
+    return { maxRows, preferredRows: [maxRows], maxDelayMs: 0, sizeIsOurs: true, latencyTargetMs };
+  }
   const preferred = dynamic_batching.preferred_batch_size.toSorted((a, b) => a - b);
   return {
     maxRows: max_batch_size,
     preferredRows: preferred.length > 0 ? preferred : [max_batch_size],
     maxDelayMs: dynamic_batching.max_queue_delay_microseconds / 1000,
+    latencyTargetMs,
     inOrder: dynamic_batching.preserve_ordering,
     sizeIsOurs:
       dynamic_batching.max_queue_delay_microseconds === 0 &&
@@ -67,6 +78,7 @@ export function planBatch<Item extends Waiting<Item>>(
   { maxRows, preferredRows, maxDelayMs, inOrder }: BatchLimits,
   now: number,
   instance?: object,
+  pads = false,
 ): BatchPlan<Item> {
   if (maxRows === 0) return [oldest];
 
@@ -79,7 +91,8 @@ export function planBatch<Item extends Waiting<Item>>(
   let earliest = oldest.arrival;
   let item: Item | undefined = oldest;
   for (; item !== undefined && passedOver < MOST_PASSED_OVER; item = item.next) {
-    if (item.batchKey !== oldest.batchKey || !mayRunOn(item, instance)) {
+    const fits = pads ? item.padKey === oldest.padKey : item.batchKey === oldest.batchKey;
+    if (!fits || !mayRunOn(item, instance)) {
       if (inOrder) break;
       passedOver++;
       continue;

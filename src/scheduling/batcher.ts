@@ -1,8 +1,8 @@
 import type { Alarm, Clock } from "../core/clock.js";
-import { type BatchLimits, oldestFor, planBatch } from "./batch-plan.js";
+import { type BatchLimits, oldestFor } from "./batch-plan.js";
 import { JobQueue, type QueueRules } from "./job-queue.js";
-import { Overlap } from "./overlap.js";
 import type { BatchObserver, InstanceScheduler, Job, Runner } from "./scheduler.js";
+import { Tuner } from "./tuning/tuner.js";
 
 /** After this long without yielding, batches that run on the event loop let sockets have a turn. */
 const LONGEST_DISPATCH_MS = 5;
@@ -22,9 +22,9 @@ export class Batcher implements InstanceScheduler {
   readonly #clock: Clock;
   readonly #alarm: Alarm;
   readonly #observer: BatchObserver;
-  readonly #overlap: Overlap | undefined;
-  #slots = 0;
-  #runningRequests = 0;
+  readonly #tuner: Tuner;
+  #flushed = false;
+  #alarmIsSet = false;
   #limits: BatchLimits;
   #dispatchPending = false;
   #dispatching = false;
@@ -36,14 +36,14 @@ export class Batcher implements InstanceScheduler {
   constructor(limits: BatchLimits, rules: QueueRules, clock: Clock, observer: BatchObserver) {
     this.#queue = new JobQueue(rules, clock, () => this.#queueChanged());
     this.#limits = limits;
-    this.#overlap = limits.sizeIsOurs ? new Overlap() : undefined;
+    this.#tuner = new Tuner(this.#queue, limits.latencyTargetMs);
     this.#clock = clock;
     this.#alarm = clock.createAlarm(this.wake);
     this.#observer = observer;
   }
 
   add(runner: Runner): void {
-    this.#slots += runner.concurrency ?? 1;
+    this.#tuner.slots += runner.concurrency ?? 1;
     // In rounds, so that work spreads over the instances before any takes a second batch.
     const seen = new Map<Runner, number>();
     this.#free = [...this.#free, ...Array.from({ length: runner.concurrency ?? 1 }, () => runner)]
@@ -54,7 +54,7 @@ export class Batcher implements InstanceScheduler {
   }
 
   retire(runner: Runner): Promise<void> {
-    this.#slots -= runner.concurrency ?? 1;
+    this.#tuner.slots -= runner.concurrency ?? 1;
     return new Promise((resolve) => {
       this.#retiring.set(runner, resolve);
       this.#dispatchAfterIo();
@@ -62,6 +62,7 @@ export class Batcher implements InstanceScheduler {
   }
 
   enqueue(job: Job): void {
+    this.#tuner.admit(job);
     this.#queue.admit(job);
     if (this.#free.length === 0) return;
     if (this.#arrivals++ === 0 && this.#arrivingAlone && this.#quick) this.#clock.beforeIo(this.wake);
@@ -75,6 +76,7 @@ export class Batcher implements InstanceScheduler {
   }
 
   flush(): void {
+    this.#flushed = true;
     this.#limits = { ...this.#limits, maxDelayMs: 0 };
     this.#alarm.clear();
     this.wake();
@@ -134,7 +136,8 @@ export class Batcher implements InstanceScheduler {
       }
     }
     if (wakeAt < Infinity) this.#alarm.set(wakeAt);
-    else if (this.#limits.maxDelayMs > 0) this.#alarm.clear();
+    else if (this.#alarmIsSet) this.#alarm.clear();
+    this.#alarmIsSet = wakeAt < Infinity;
   }
 
   #planFor(runner: Runner, now: number): Job[] | number {
@@ -143,12 +146,11 @@ export class Batcher implements InstanceScheduler {
       const pinned = this.#pinnedTo(runner);
       return pinned ? [pinned] : Infinity;
     }
-    const oldest = oldestFor(this.#queue.first, runner);
-    const plan = oldest ? planBatch(oldest, this.#limits, now, runner) : Infinity;
-    if (typeof plan === "number" || this.#overlap === undefined) return plan;
-    const most = this.#overlap.mostRequests(this.#slots, this.#queue.length);
-    if (plan.length > most) plan.length = most;
-    return plan;
+    for (;;) {
+      const first = oldestFor(this.#queue.first, runner);
+      const plan = first ? this.#tuner.plan(first, this.#limits, now, runner, !this.#flushed) : Infinity;
+      if (typeof plan === "number" || plan.length > 0) return plan;
+    }
   }
 
   #pinnedTo(runner: Runner): Job | undefined {
@@ -174,12 +176,10 @@ export class Batcher implements InstanceScheduler {
       job.started(now, jobs);
       rows += job.rows;
     }
-    this.#runningRequests += jobs.length;
+    this.#tuner.started(jobs, now);
     let ranOnLoop = true;
     runner.execute(jobs, (times) => {
-      const took = times.input + times.infer + times.output;
-      this.#overlap?.recordBatch(this.#queue.length + this.#runningRequests, took, ranOnLoop);
-      this.#runningRequests -= jobs.length;
+      this.#tuner.finished(jobs, times, this.#clock.now(), ranOnLoop);
       this.#quick = times.infer < QUICK_RUN_MS;
       this.#observer.recordBatch(rows, times);
       for (const job of jobs) {

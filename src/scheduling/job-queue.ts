@@ -56,6 +56,8 @@ interface Stretch {
   first: Job;
   last: Job;
   length: number;
+  /** The elements of their inputs. */
+  work: number;
 }
 
 /** One list, by rank and then by arrival. */
@@ -82,10 +84,21 @@ export class JobQueue {
     return this.#list.length;
   }
 
+  /** What would run before the job, if it were admitted now. */
+  aheadOf(job: Job): { requests: number; work: number } {
+    const level = this.#levelOf(job);
+    const ahead = { requests: 0, work: 0 };
+    for (const { rank, length, work } of this.#stretches) {
+      if (rank > level) break;
+      ahead.requests += length;
+      ahead.work += work;
+    }
+    return ahead;
+  }
+
   /** Throws if its level is full. */
   admit(job: Job): void {
-    const { levels, defaultLevel } = this.#rules;
-    const level = job.priority >= 1 && job.priority <= levels ? job.priority : defaultLevel;
+    const level = this.#levelOf(job);
     const { bound, timeoutMs, requestMayShorten } = this.#rulesOf(level);
     const fresh = this.#stretchOf(level);
     const delayed = this.#stretchOf(level + DELAYED);
@@ -108,13 +121,15 @@ export class JobQueue {
   push(job: Job): void {
     const index = this.#indexOf(job.rank);
     const stretch = this.#stretches[index];
+    const work = job.rows * job.rowSize;
     if (stretch?.rank === job.rank) {
       this.#list.insertAfter(stretch.last, job);
       stretch.last = job;
       stretch.length++;
+      stretch.work += work;
     } else {
       this.#list.insertAfter(index === 0 ? undefined : this.#stretches[index - 1]!.last, job);
-      this.#stretches.splice(index, 0, { rank: job.rank, first: job, last: job, length: 1 });
+      this.#stretches.splice(index, 0, { rank: job.rank, first: job, last: job, length: 1, work });
     }
   }
 
@@ -124,6 +139,7 @@ export class JobQueue {
     if (!this.#list.remove(job)) return false;
     const index = this.#indexOf(job.rank);
     const stretch = this.#stretches[index]!;
+    stretch.work -= job.rows * job.rowSize;
     if (--stretch.length === 0) this.#stretches.splice(index, 1);
     else if (stretch.first === job) stretch.first = next!;
     else if (stretch.last === job) stretch.last = previous!;
@@ -144,6 +160,10 @@ export class JobQueue {
       job.refuse(new NesoError("unavailable", "Request timeout expired"));
     }
     this.#changed();
+  }
+
+  #levelOf({ priority }: Job): number {
+    return priority >= 1 && priority <= this.#rules.levels ? priority : this.#rules.defaultLevel;
   }
 
   #rulesOf(level: number): LevelRules {

@@ -78,6 +78,7 @@ export function createRig({ instances = 1, max = 8, preferred = [max], delay = 0
     const job = {
       id: nextId++,
       rows,
+      rowSize: 1,
       batchKey,
       arrival: clock.time,
       events,

@@ -2,6 +2,7 @@
 import { normalizeConfig } from "../../config/normalize.js";
 import { parseConfigJson } from "../../config/read.js";
 import type { ModelConfig } from "../../config/types.js";
+import { unjoinedBatchWarnings } from "../../config/validate-tensors.js";
 import { configToJson } from "../../config/write.js";
 import type { Connect } from "../../workers/connection.js";
 import type { ImportOptions, ImportResult } from "../../workers/protocol.js";
@@ -58,6 +59,7 @@ class RemoteModel implements BackendModel {
     const options = this.#importOptions(autoComplete ? configToJson(config) : null);
     this.#imported = await worker.open(this.#language.connect(name, undefined), options);
     if (this.#imported.config !== null) adoptConfig(config, this.#imported.config);
+    for (const warning of unjoinedBatchWarnings(config)) this.#context.log.warn(warning);
     if (!this.#imported.reusable) await this.#dismissFirst();
   }
 

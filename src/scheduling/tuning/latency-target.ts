@@ -1,0 +1,132 @@
+// `latency_target_ms`: which requests can still be served in time, in how large a batch, and after what wait.
+import { NesoError } from "../../core/error.js";
+import type { Job } from "../scheduler.js";
+import type { CostCurve } from "./cost-curve.js";
+import { workOf } from "./padded-groups.js";
+
+/** The rest of the target is left for the network, decoding and encoding, which a scheduler cannot see. */
+const OUR_SHARE = 0.9;
+/** A batch must be predicted to end by here, which leaves a little for the error of that prediction. */
+const DEADLINE_SHARE = 0.85;
+/** Plans aim at a share of the target between these, which falls when answers come late. */
+const LEAST_AIM = 0.4;
+const FIRST_AIM = 0.75;
+const FALL_WHEN_LATE = 0.01;
+/** The aim settles where one answer in this many is late, which keeps the 99th percentile in time. */
+const ONE_LATE_IN = 400;
+const SMOOTHING = 0.05;
+
+export interface Backlog {
+  readonly requests: number;
+  readonly work: number;
+}
+
+export class LatencyTarget {
+  readonly #targetMs: number;
+  readonly #curve: CostCurve;
+  readonly #running = new Map<readonly Job[], number>();
+  #aim = FIRST_AIM;
+  /** Means over batches that had a backlog to take from. Mixed shapes make small ones, and padding adds work. */
+  #requestsInBatch = 1;
+  #padding = 1;
+  #gapMs = Infinity;
+  #lastArrival = -Infinity;
+
+  constructor(targetMs: number, curve: CostCurve) {
+    this.#targetMs = targetMs;
+    this.#curve = curve;
+  }
+
+  refusal(): NesoError {
+    return new NesoError(
+      "unavailable",
+      `the model is overloaded, and could not answer within its latency_target_ms of ${this.#targetMs}`,
+    );
+  }
+
+  /** `ahead` is what would run before it. A request that can start at once is never refused. */
+  admits(job: Job, ahead: Backlog, slots: number): boolean {
+    const now = job.arrival;
+    const gap = Math.min(now - this.#lastArrival, this.#targetMs);
+    this.#gapMs = this.#gapMs === Infinity ? gap : this.#gapMs + (gap - this.#gapMs) * SMOOTHING;
+    this.#lastArrival = now;
+    if (ahead.requests + this.#running.size < slots) return true;
+
+    let busyMs = 0;
+    for (const end of this.#running.values()) busyMs += Math.max(0, end - now);
+    const { fixedMs, msPerElement } = this.#curve;
+    const queuedMs =
+      fixedMs * Math.floor(ahead.requests / this.#requestsInBatch) +
+      msPerElement * ahead.work * this.#padding;
+    return (busyMs + queuedMs) / slots + this.#aloneMs(job) <= this.#allowanceMs(job, this.#aim);
+  }
+
+  /** How many of a planned batch should run. 0 means that its first request is better given up. */
+  fit(plan: readonly Job[], now: number, mayShrink: boolean): number {
+    const first = plan[0]!;
+    const costOf = (count: number) => this.#curve.predict(workOf(plan, count));
+    let count = plan.length;
+    // Whatever comes just after this batch starts must wait for it, and then for its own.
+    const longestMs = Math.max((this.#aim * this.#targetMs) / 2, 1.5 * this.#curve.fixedMs);
+    while (mayShrink && count > 1 && costOf(count) > longestMs) count--;
+    // Saving one late request with a far smaller batch would make the next ones late.
+    const fewest = mayShrink ? Math.ceil(count / 2) : count;
+    const leftMs = first.arrival + this.#allowanceMs(first, DEADLINE_SHARE) - now;
+    // Too much was let in, if even the planned batch comes too late for its first request.
+    if (costOf(count) > leftMs) this.#adjustAim(-FALL_WHEN_LATE / 4);
+    while (count >= fewest && costOf(count) > leftMs) count--;
+    if (count >= fewest) return count;
+    return costOf(1) <= leftMs && this.#isQuiet() ? 1 : 0;
+  }
+
+  /** When a batch that has room should stop waiting. It pays to wait if the next request is due very soon. */
+  waitUntil(plan: readonly Job[]): number {
+    const { fixedMs } = this.#curve;
+    if (2 * plan.length * this.#gapMs >= fixedMs) return -Infinity;
+    const slackMs = (this.#aim * this.#targetMs) / 2 - this.#curve.predict(workOf(plan));
+    return Math.min(this.#lastArrival + 2 * this.#gapMs, plan[0]!.arrival + Math.min(fixedMs / 2, slackMs));
+  }
+
+  started(jobs: readonly Job[], now: number, leftBehind: number): void {
+    const work = workOf(jobs);
+    this.#running.set(jobs, now + this.#curve.predict(work));
+    if (leftBehind === 0) {
+      // It took all that there was, so it might have taken more.
+      this.#requestsInBatch = Math.max(this.#requestsInBatch, jobs.length + 1);
+      return;
+    }
+    const useful = jobs.reduce((sum, job) => sum + job.rows * job.rowSize, 0);
+    this.#requestsInBatch += (jobs.length - this.#requestsInBatch) * SMOOTHING;
+    this.#padding += (work / useful - this.#padding) * SMOOTHING;
+  }
+
+  finished(jobs: readonly Job[], now: number): void {
+    this.#running.delete(jobs);
+    let late = 0;
+    for (const job of jobs) if (now - job.arrival > this.#allowanceMs(job, OUR_SHARE)) late++;
+    // A stall makes a whole batch late, and is still one piece of news.
+    this.#adjustAim(FALL_WHEN_LATE * (jobs.length / ONE_LATE_IN - Math.min(late, 3)));
+  }
+
+  #adjustAim(change: number): void {
+    this.#aim = Math.min(Math.max(this.#aim + change, LEAST_AIM), DEADLINE_SHARE);
+  }
+
+  #aloneMs(job: Job): number {
+    return this.#curve.predict(job.rows * job.rowSize);
+  }
+
+  /** A request that could not make the target even alone is still served, when there is little to wait for. */
+  #allowanceMs(job: Job, share: number): number {
+    const aloneMs = this.#aloneMs(job);
+    return Math.max(
+      share * this.#targetMs,
+      aloneMs > OUR_SHARE * this.#targetMs ? 2 * aloneMs : 1.25 * aloneMs,
+    );
+  }
+
+  /** Whether requests come slowly enough to be served one at a time. */
+  #isQuiet(): boolean {
+    return this.#gapMs > this.#curve.fixedMs;
+  }
+}
