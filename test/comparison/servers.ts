@@ -16,10 +16,10 @@ const SERVICES = ["http", "grpc", "metrics"];
 // Files that appear in a model's folder would count as a change to the model.
 const ENVIRONMENT = { PYTHONDONTWRITEBYTECODE: "1" };
 
-export async function launchNeso(flags) {
+export async function launchNeso(flags, env) {
   const python = join(dirname(ensureTriton()), "python");
   const server = await startNeso([...flags, `--backend-config=python,python-runtime=${python}`], {
-    env: ENVIRONMENT,
+    env: { ...ENVIRONMENT, ...env },
   });
   const { http, grpc, metrics } = server;
   return { addresses: { http, grpc, metrics }, stop: () => server.stop() };
@@ -34,7 +34,7 @@ async function freePorts(count) {
 }
 
 /** `stop` gives the log, and `status`, which is 0 unless the server had already ended. */
-export async function launchTriton(flags) {
+export async function launchTriton(flags, env) {
   const ports = await freePorts(SERVICES.length);
   const prefix = `neso_comparison_${randomUUID()}_`;
   const child = spawn(
@@ -45,7 +45,7 @@ export async function launchTriton(flags) {
       `--backend-config=python,shm-region-prefix-name=${prefix}`,
     ],
     // Its own process group lets its Python processes be killed with it.
-    { detached: true, env: { ...process.env, ...ENVIRONMENT }, stdio: ["ignore", "pipe", "pipe"] },
+    { detached: true, env: { ...process.env, ...ENVIRONMENT, ...env }, stdio: ["ignore", "pipe", "pipe"] },
   );
   let output = "";
   for (const stream of [child.stdout, child.stderr]) {

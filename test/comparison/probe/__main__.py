@@ -1,4 +1,4 @@
-"""Runs every case against the server that the argument describes, and prints what it did as JSON."""
+"""Runs the cases that the argument names, and prints what the server did. With no server, lists them."""
 
 import faulthandler
 import importlib
@@ -9,42 +9,31 @@ import traceback
 from .registry import CASES
 from .server import Server
 
-CASE_LIMIT_SECONDS = 40
-
-# In this order: the last two change what is loaded, and hang up on the server.
-MODULES = [
-    "tensors",
-    "validation",
-    "descriptions",
-    "model_api",
-    "failures",
-    "batching",
-    "decoupled",
-    "generate",
-    "calls",
-    "custom_metrics",
-    "loading",
-    "cancellation",
-]
+CASE_LIMIT_SECONDS = 120
 
 
-def main():
-    server = Server(**json.loads(sys.argv[1]))
-    for module in MODULES:
-        importlib.import_module(f".cases.{module}", __package__)
+def observe(server, cases):
     results = {}
-    for name, run in CASES.items():
+    for name in cases:
         # A server that leaves a case waiting would do the same to all that follow, so this ends the probe.
         faulthandler.dump_traceback_later(CASE_LIMIT_SECONDS, exit=True)
         print(name, file=sys.stderr, flush=True)
         try:
-            results[name] = {"observed": run(server)}
+            results[name] = {"observed": CASES[name](server)}
         except Exception:
             results[name] = {"crash": traceback.format_exc()}
             if not server.is_live():
                 sys.exit(f"the server is gone:\n{results[name]['crash']}")
     faulthandler.cancel_dump_traceback_later()
-    json.dump(results, sys.stdout, allow_nan=False)
+    return results
 
 
-main()
+def main(modules, cases=None, server=None):
+    for module in modules:
+        importlib.import_module(f".cases.{module}", __package__)
+    if server is None:
+        return {module: [name for name in CASES if name.startswith(f"{module}.")] for module in modules}
+    return observe(Server(**server), cases)
+
+
+json.dump(main(**json.loads(sys.argv[1])), sys.stdout, allow_nan=False)

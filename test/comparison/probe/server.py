@@ -11,10 +11,14 @@ from .records import failure
 
 CLIENTS = {"http": HttpClient, "json": JsonClient, "grpc": GrpcClient, "stream": StreamClient}
 
+WAIT_LIMIT_SECONDS = 30
+
 
 def wait_until(holds):
-    """The time limit on each case ends this wait, as it does all others."""
+    deadline = time.monotonic() + WAIT_LIMIT_SECONDS
     while not (result := holds()):
+        if time.monotonic() > deadline:
+            raise TimeoutError("what the case waits for did not happen")
         time.sleep(0.01)
     return result
 
@@ -38,6 +42,8 @@ class Server:
     http: str
     grpc: str
     metrics: str
+    #: Holds the repositories `models` and `more`, and the `journal` that models write.
+    folder: str = None
     #: A second process of the same server, which has no models and does not load any on request.
     fixed: dict = None
     clients: dict = field(default_factory=dict)

@@ -1,15 +1,4 @@
-// Where Neso departs from Triton 2.51 on purpose. Each case named here says what both servers must do.
-
-const says = (status, fragment) => ({ status, says: fragment });
-
-/** The same message under two statuses. */
-const statuses = (neso, triton, fragment) => ({ neso: says(neso, fragment), triton: says(triton, fragment) });
-
-/** `expected` is handed a function that picks between an HTTP status and a gRPC one. */
-const overBoth = (name, expected) => ({
-  [`${name}/http`]: expected((http) => http),
-  [`${name}/grpc`]: expected((_http, grpc) => grpc),
-});
+import { overBoth, says, statuses } from "./notation.js";
 
 const response = (model, outputs) => ({ model_name: model, model_version: "1", outputs });
 
@@ -38,7 +27,7 @@ const NOT_A_STRING = "attempt to access JSON non-string as string";
 const NOT_ONE_RESPONSE = "generate expects model to produce exactly 1 response";
 const NOT_READY = "Model 'absent' is not ready.";
 
-export const DIFFERENCES = [
+export const BASICS = [
   {
     reason: "The server gives its own name, unless --id says otherwise.",
     cases: overBoth("descriptions.server_name", () => ({ neso: "neso", triton: "triton" })),
