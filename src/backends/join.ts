@@ -22,27 +22,35 @@ export interface JoinedInputs {
   readonly pendingCopies: readonly NativeCopy[];
 }
 
-/** A lone aligned tensor is not copied at all. */
+/** One input of every task. A lone aligned tensor is not copied at all. */
+export function joinInput(
+  tasks: readonly Task[],
+  index: number,
+  rows: number,
+  pendingCopies: NativeCopy[],
+): Tensor {
+  const first = tasks[0]!.inputs[index]!;
+  if (tasks.length === 1 && first.bytes.byteOffset % (ELEMENT_SIZE[first.datatype] || 1) === 0) {
+    first.owner?.retain();
+    return first;
+  }
+  let size = 0;
+  for (const task of tasks) size += task.inputs[index]!.bytes.length;
+  const { bytes, owner } = allocate(size);
+  let at = 0;
+  for (const task of tasks) {
+    const part = task.inputs[index]!.bytes;
+    if (part.length < SMALLEST_DEFERRED_COPY) bytes.set(part, at);
+    else pendingCopies.push([addressOf(bytes) + at, addressOf(part), part.length]);
+    at += part.length;
+  }
+  const shape = tasks.length === 1 ? first.shape : withRows(first.shape, rows);
+  return createTensor(first.name, first.datatype, shape, bytes, owner);
+}
+
 export function joinInputs(tasks: readonly Task[], rows: number): JoinedInputs {
   const pendingCopies: NativeCopy[] = [];
-  const tensors = tasks[0]!.inputs.map((first, index) => {
-    if (tasks.length === 1 && first.bytes.byteOffset % (ELEMENT_SIZE[first.datatype] || 1) === 0) {
-      first.owner?.retain();
-      return first;
-    }
-    let size = 0;
-    for (const task of tasks) size += task.inputs[index]!.bytes.length;
-    const { bytes, owner } = allocate(size);
-    let at = 0;
-    for (const task of tasks) {
-      const part = task.inputs[index]!.bytes;
-      if (part.length < SMALLEST_DEFERRED_COPY) bytes.set(part, at);
-      else pendingCopies.push([addressOf(bytes) + at, addressOf(part), part.length]);
-      at += part.length;
-    }
-    const shape = tasks.length === 1 ? first.shape : withRows(first.shape, rows);
-    return createTensor(first.name, first.datatype, shape, bytes, owner);
-  });
+  const tensors = tasks[0]!.inputs.map((_, index) => joinInput(tasks, index, rows, pendingCopies));
   return { tensors, pendingCopies };
 }
 

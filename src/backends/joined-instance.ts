@@ -1,4 +1,5 @@
 import { performance } from "node:perf_hooks";
+import type { ModelSignature } from "../config/signature.js";
 import type { ModelConfig } from "../config/types.js";
 import { NesoError, toNesoError } from "../core/error.js";
 import type { Log } from "../core/log.js";
@@ -6,6 +7,7 @@ import { releaseAll } from "../core/owner.js";
 import { formatShape, type Tensor } from "../core/tensor.js";
 import type { ComputeTimes, Instance, Task } from "./contract.js";
 import { type JoinedInputs, joinInputs, joinOutputNames, splitOutputs } from "./join.js";
+import { PaddedLayout } from "./padded-layout.js";
 import { RaggedLayout } from "./ragged-layout.js";
 
 /** The receiver takes over the outputs, and releases them. They never share memory with the inputs. */
@@ -22,6 +24,8 @@ interface Outcome {
   readonly tasks: readonly Task[];
   readonly error: NesoError | undefined;
   readonly outputs: readonly Tensor[];
+  /** Present if they were padded to one length. */
+  readonly padding: PaddedLayout | undefined;
 }
 
 interface Batch {
@@ -38,14 +42,19 @@ export class JoinedInstance implements Instance {
   readonly #modelName: string;
   readonly #log: Log;
   readonly #ragged: RaggedLayout | undefined;
+  readonly #padding: PaddedLayout | undefined;
   #joinable = true;
 
-  /** Takes a validated config, and throws if batches cannot be joined or split as it asks. */
-  constructor(runner: TensorRunner, config: ModelConfig, log: Log) {
+  /**
+   * Takes a validated config, and throws if batches cannot be joined or split as it asks. The signature
+   * tells which dims of the outputs to trim after padding.
+   */
+  constructor(runner: TensorRunner, config: ModelConfig, log: Log, signature?: ModelSignature) {
     this.#runner = runner;
     this.#modelName = config.name;
     this.#log = log;
     this.#ragged = RaggedLayout.of(config);
+    this.#padding = PaddedLayout.of(config, signature, (why) => log.warn(`model '${config.name}' ${why}`));
   }
 
   execute(tasks: readonly Task[], finished: (times: ComputeTimes) => void): void {
@@ -62,13 +71,20 @@ export class JoinedInstance implements Instance {
   #runNext(batch: Batch): void {
     const tasks = batch.groups.pop()!;
     const began = performance.now();
+    const padding = this.#padding?.isMixed(tasks) ? this.#padding : undefined;
+    if (padding && !padding.canPad(tasks)) {
+      batch.groups.push(...padding.byLength(tasks).reverse());
+      this.#runNext(batch);
+      return;
+    }
+    const layout = padding ?? this.#ragged;
     let rows = 0;
     for (const task of tasks) rows += task.rows;
     let inputs: JoinedInputs;
     try {
-      inputs = this.#ragged ? this.#ragged.join(tasks, rows) : joinInputs(tasks, rows);
+      inputs = layout ? layout.join(tasks, rows) : joinInputs(tasks, rows);
     } catch (thrown) {
-      this.#record(batch, { tasks, error: toNesoError(thrown), outputs: [] }, rows);
+      this.#record(batch, { tasks, error: toNesoError(thrown), outputs: [], padding }, rows);
       return;
     }
     const joined = performance.now();
@@ -77,18 +93,22 @@ export class JoinedInstance implements Instance {
       batch.times.infer += performance.now() - joined;
       releaseAll(inputs.tensors);
       const fault = error ?? (this.#ragged && this.#raggedFault(this.#ragged, outputs, tasks, rows));
-      this.#record(batch, { tasks, error: fault, outputs }, rows);
+      this.#record(batch, { tasks, error: fault, outputs, padding }, rows);
     });
   }
 
   #record(batch: Batch, outcome: Outcome, rows: number): void {
-    const { tasks } = outcome;
-    if (tasks.length === 1 || (outcome.error === undefined && this.#splittable(outcome.outputs, rows))) {
+    const { tasks, error, outputs, padding } = outcome;
+    if (error === undefined && padding && !padding.canTrim(outputs, tasks)) {
+      // The next try runs each length by itself.
+      releaseAll(outputs);
+      batch.groups.push(tasks);
+    } else if (tasks.length === 1 || (error === undefined && this.#splittable(outputs, rows))) {
       batch.outcomes.push(outcome);
     } else {
       // One request's values can fail a whole run, as a token id outside the vocabulary does.
       // Halving finds it, so that it fails alone.
-      releaseAll(outcome.outputs);
+      releaseAll(outputs);
       const half = tasks.length >> 1;
       batch.groups.push(tasks.slice(half), tasks.slice(0, half));
     }
@@ -129,18 +149,20 @@ export class JoinedInstance implements Instance {
 
 function answer({ outcomes, times, finished }: Batch, ragged: RaggedLayout | undefined): void {
   const began = performance.now();
-  const answers = outcomes.map(({ tasks, error, outputs }) => {
+  const answers = outcomes.map(({ tasks, error, outputs, padding }) => {
     if (error) return [];
+    if (padding) return padding.split(outputs, tasks);
     if (ragged) return ragged.split(outputs, tasks);
     return tasks.length === 1 ? [outputs] : splitOutputs(outputs, tasks);
   });
   times.output = performance.now() - began;
   finished(times);
-  outcomes.forEach(({ tasks, error, outputs }, group) => {
+  outcomes.forEach(({ tasks, error, outputs, padding }, group) => {
     for (let i = 0; i < tasks.length; i++) {
       if (error) tasks[i]!.fail(error, true);
       else tasks[i]!.respond(answers[group]![i], true);
     }
+    if (padding) answers[group]!.forEach(releaseAll);
     releaseAll(outputs);
   });
 }

@@ -8,6 +8,8 @@ export interface TensorSignature {
   readonly typeName: string;
   /** The whole shape, with -1 for variable dims. Empty for a scalar, absent when the rank is unknown. */
   readonly shape: readonly number[] | undefined;
+  /** The name of each dim, such as `sequence_length`, or "" for one that has none. */
+  readonly dimNames?: readonly string[] | undefined;
   /** `optional` may be left out; `defaulted` has a value in the file that a config may choose to expose. */
   readonly presence: "required" | "optional" | "defaulted";
 }

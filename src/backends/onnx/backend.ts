@@ -42,7 +42,7 @@ async function open(context: LoadContext): Promise<BackendModel> {
   let shared: JoinedInstance | undefined;
   const share = () => {
     checkAgainstSignature(config, opened.signature);
-    const instance = new JoinedInstance(runner, config, log);
+    const instance = new JoinedInstance(runner, config, log, opened.signature);
     if (doubtful !== undefined && config.dynamic_batching && config.max_batch_size > 1) {
       instance.stopJoining(
         `has an output '${doubtful}' whose rows may depend on the data, so its requests run one at a ` +

@@ -29,7 +29,7 @@ export function computedFromValues(nodes: readonly GraphNode[], inputNames: read
  * The two counts can agree by chance, and cutting such a result would hand one request another's findings.
  */
 export function outputsSizedByData(
-  { nodes, firstDimensions }: GraphOutline,
+  { nodes, dimNames }: GraphOutline,
   inputNames: readonly string[],
   outputNames: readonly string[],
 ): string[] {
@@ -38,8 +38,8 @@ export function outputsSizedByData(
     .filter(({ operator, inputs }) => SELECTING.has(operator) && inputs.some((name) => fromValues.has(name)))
     .flatMap(({ outputs }) => outputs);
   const fromFindings = downstream(nodes, findings);
-  const batchNames = new Set(inputNames.flatMap((name) => firstDimensions.get(name) ?? []));
+  const batchNames = new Set(inputNames.flatMap((name) => dimNames.get(name)?.[0] || []));
   return outputNames.filter(
-    (name) => fromFindings.has(name) && !batchNames.has(firstDimensions.get(name) ?? ""),
+    (name) => fromFindings.has(name) && !batchNames.has(dimNames.get(name)?.[0] ?? ""),
   );
 }

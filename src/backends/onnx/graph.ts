@@ -15,8 +15,8 @@ export interface GraphOutline {
   readonly nodes: GraphNode[];
   /** Inputs and outputs that declare no shape. The C API shows these just as it shows scalars. */
   readonly shapeless: Set<string>;
-  /** The name that an input or output gives to its first dimension, such as `batch_size`. */
-  readonly firstDimensions: Map<string, string>;
+  /** The names that an input or output gives to its dims, such as `batch_size`, with "" for none. */
+  readonly dimNames: Map<string, string[]>;
 }
 
 const MODEL_GRAPH = tag(7, DELIMITED);
@@ -100,9 +100,11 @@ function noteShape(outline: GraphOutline, value: ProtoReader): void {
   const [name = ""] = strings(value, 1);
   const shape = shapeOf(children(value, 2)[0]);
   if (shape === undefined) outline.shapeless.add(name);
-  const first = shape && children(shape, 1)[0];
-  const symbol = first && strings(first, 2)[0];
-  if (symbol) outline.firstDimensions.set(name, symbol);
+  const dims = shape ? children(shape, 1) : [];
+  outline.dimNames.set(
+    name,
+    dims.map((dim) => strings(dim, 2)[0] ?? ""),
+  );
 }
 
 /** Undefined for a file in another format, such as ONNX Runtime's own. */
@@ -112,7 +114,7 @@ export function readGraphOutline(path: string): GraphOutline | undefined {
     let outline: GraphOutline | undefined;
     for (const [modelTag, start, end] of fieldsOf(fd, 0, fstatSync(fd).size)) {
       if (modelTag !== MODEL_GRAPH) continue;
-      outline ??= { nodes: [], shapeless: new Set(), firstDimensions: new Map() };
+      outline ??= { nodes: [], shapeless: new Set(), dimNames: new Map() };
       for (const [graphTag, from, to] of fieldsOf(fd, start, end)) {
         if (graphTag === GRAPH_NODE) {
           outline.nodes.push(readNode(readAt(fd, from, to - from)));

@@ -61,7 +61,8 @@ export function readSignature(session: Address, outline: GraphOutline | undefine
       const { kind, ...described } = describe(ort[`SessionGet${group}TypeInfo`](session, index));
       if (kind === ValueKind.tensor) {
         const unknownRank = described.shape?.length === 0 && outline?.shapeless.has(name);
-        return { ...described, name, shape: unknownRank ? undefined : described.shape };
+        const shape = unknownRank ? undefined : described.shape;
+        return { ...described, name, shape, dimNames: outline?.dimNames.get(name) };
       }
       // A classifier's probabilities, one map for each row, are served as a matrix.
       if (group === "Output" && kind === ValueKind.sequence && described.datatype) {
