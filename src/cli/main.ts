@@ -6,6 +6,7 @@ import { packageVersion } from "../platform/package-files.js";
 import { printable } from "../telemetry/logger.js";
 import { checkCommand } from "./check.js";
 import { initCommand } from "./init.js";
+import { optimizeCommand } from "./optimize.js";
 import { serveCommand } from "./serve.js";
 import { expandShortForms } from "./triton-flags.js";
 
@@ -18,7 +19,8 @@ const program = new Command("neso")
   .version(packageVersion())
   .addCommand(serve, { isDefault: true })
   .addCommand(checkCommand())
-  .addCommand(initCommand());
+  .addCommand(initCommand())
+  .addCommand(optimizeCommand());
 
 // Commander suggests nothing for `--flag=value`, and repeats the value, which may be a secret.
 for (const command of program.commands) {

@@ -5,7 +5,10 @@ import { addTritonFlags, expandShortForms, reviewTritonFlags } from "../../src/c
 import { resolveOptions } from "../../src/options.js";
 import { EXAMPLE, start } from "./support.js";
 
-/** Every flag of tritonserver's but --help, each with its default or another value that asks for little. */
+/**
+ * Every flag of tritonserver's, each with its default or another value that asks for little, but for --help and
+ * --response-cache-byte-size, which conflicts with --cache-config.
+ */
 const TRITON_FLAGS = `id=triton exit-on-error=true exit-timeout-secs=30 strict-readiness=true
   allow-client-shm=false model-repository=examples/models model-store=examples/models model-control-mode=explicit
   repository-poll-secs=15 load-model=digits model-config-name=custom disable-auto-complete-config
@@ -30,7 +33,7 @@ const TRITON_FLAGS = `id=triton exit-on-error=true exit-timeout-secs=30 strict-r
   host-policy=cpu,numa-node=0 buffer-manager-thread-count=0
   allow-gpu-metrics=true pinned-memory-pool-byte-size=268435456 cuda-memory-pool-byte-size=0:67108864
   cuda-virtual-address-size=0:1073741824 min-supported-compute-capability=6.0 model-load-gpu-limit=0:0.5
-  enable-peer-access=true strict-model-config=false response-cache-byte-size=0 trace-file=trace.json
+  enable-peer-access=true strict-model-config=false trace-file=trace.json
   trace-level=OFF trace-rate=1000 trace-count=-1 trace-log-frequency=0`
   .split(/\s+/)
   .map((flag) => `--${flag}`);
@@ -124,6 +127,13 @@ describe("values", () => {
       pollIntervalMs: 2000,
       namespacing: true,
     });
+  });
+
+  test("--response-cache-byte-size is the older way to ask for a local cache", () => {
+    const older = "--response-cache-byte-size=1024";
+    expect(parse(older).options.cache).toEqual({ kind: "local", settings: { size: "1024" } });
+    expect(parse("--response-cache-byte-size=0").options.cache).toBeUndefined();
+    expect(() => parse(older, "--cache-config=local,size=1")).toThrow("cannot be used with");
   });
 
   test("repeated flags add up", () => {

@@ -62,7 +62,7 @@ describe("in JSON", () => {
 
   test.for([
     ["--model-repository=absent", "absent does not exist"],
-    ["--model-namespacing=true", "--model-namespacing is not supported"],
+    ["--reuse-http-port=true", "--reuse-http-port is not supported"],
   ])("a start that fails on %s ends with a record of why", async ([flag, why]) => {
     const { status, stderr } = await runNeso(["--log-format=json", EXAMPLE, flag]);
     expect(JSON.parse(lastLine(stderr))).toMatchObject({ level: "error", msg: expect.stringContaining(why) });

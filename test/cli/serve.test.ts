@@ -83,9 +83,9 @@ describe("a failed start exits with 1, and its last line says why", () => {
     [["--model-repository=.", "--exit-on-error=maybe"], /--exit-on-error.*true or false/],
     [["--model-repository=.", "--http-port=70000"], /--http-port.*0 to 65535/],
     [["--model-repository=.", "--http-port=8123", "--grpc-port=8123"], "http and grpc cannot both listen"],
-    [["--model-repository=.", "--model-namespacing=true"], "--model-namespacing is not supported"],
+    [["--model-repository=.", "--reuse-http-port=true"], "--reuse-http-port is not supported"],
     [["--model-repository=.", "--log-file=absent/log"], /cannot open the log file.*absent\/log/],
-    [["--model-repository=.", "--model-control-mode=poll"], "--model-control-mode=poll is not supported"],
+    [["--model-repository=.", "--model-memory-limit=1"], "needs --model-control-mode=on-demand"],
   ])("for the arguments %j", async ([args, why]) => {
     expect(await failure(args)).toMatch(why);
   });

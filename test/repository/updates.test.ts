@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { Catalog } from "../../src/repository/catalog.js";
 import { describeModel } from "../../src/repository/describe.js";
 import { FolderSource } from "../../src/repository/folder-source.js";
+import { factorOf, modelTree } from "../backends/onnx/models.js";
 import { eventually } from "../support/shared-server.js";
 import { parameter } from "../workers/models.js";
 import {
@@ -58,6 +59,17 @@ describe("a partial update", () => {
       adderConfig("m", `version_policy { specific { versions: 2 } } ${parameter("a", "b")}`),
     );
     expect([server.began("m.setup").length, await server.y("m")]).toEqual([10, 2]);
+  });
+
+  test("keeps an ONNX model's session, and its statistics", async () => {
+    const server = await serveLoaded(modelTree("double", "instance_group { count: 1 }"));
+    for (const count of [3, 1]) {
+      await update(server, { "m/config.pbtxt": `instance_group { count: ${count} }` });
+      expect(server.modelConfig("m").instance_group[0].count).toBe(count);
+      expect(await Promise.all([factorOf(server, "m"), factorOf(server, "m")])).toEqual([2, 2]);
+    }
+    const reply = await fetch(`http://${(await server.listen()).http}/v2/models/m/stats`);
+    expect((await reply.json()).model_stats[0].inference_count).toBe(4);
   });
 
   test("changes no instances if a new version fails", async () => {
