@@ -49,11 +49,17 @@ def pending(server, model):
     return sum(server.samples("nv_inference_pending_request_count", model=model).values())
 
 
-def enqueue(server, model, *arguments, **parameters):
-    """Sends a request that cannot start yet, and waits until the server holds it or has answered."""
-    before = pending(server, model)
+def enqueue(server, model, *arguments, queue=None, **parameters):
+    """Sends a request that cannot start yet, and waits until it is queued or answered.
+
+    For an ensemble, `queue` is the model of the step where it will wait.
+    """
+    queue = queue or model
+    before = pending(server, queue)
     sent = Sent(server, model, *arguments, **parameters)
-    wait_until(lambda: pending(server, model) > before or sent.is_answered())
+    wait_until(lambda: pending(server, queue) > before or sent.is_answered())
+    # Triton counts a request just before it queues it, on the thread that also answers this.
+    assert server.is_live()
     return sent
 
 

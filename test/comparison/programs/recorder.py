@@ -40,7 +40,7 @@ class TritonPythonModel:
     def respond(self, request):
         orders = json.loads(request.parameters())
         inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
-        if orders.get("fail") == self.name or self.factor == 0:
+        if orders.get("fail") == self.name:
             error = pb_utils.TritonError("told to fail", pb_utils.TritonError.UNAVAILABLE)
             return pb_utils.InferenceResponse(error=error)
         if "call" in orders:

@@ -4,7 +4,7 @@ from ..records import attempt
 from ..registry import ALL_WAYS, PROTOCOLS, case
 from ..repository import Step, X, Y, ensemble, link, port, python_model
 from ..server import wait_until
-from ..traffic import Journal, Sent, counts_after, pause, pending
+from ..traffic import Journal, Sent, counts_after, enqueue, pause
 from .queues import batcher
 from .sequences import END, NEEDS_START, START, sequenced
 
@@ -144,10 +144,10 @@ def priority_reaches_a_step(server):
     step = batcher("ranked", "priority_levels: 2 default_priority_level: 2", size=1)
     model, journal = ensemble("ranking", [link(step)], "max_batch_size: 1").serve(server), Journal(server)
     with journal.busy(step.name, [[1]]):
-        waiting = [Sent(server, model, [[1]], "usual")]
-        wait_until(lambda: pending(server, step.name) == 1)
-        waiting.append(Sent(server, model, [[2]], "urgent", priority=1))
-        wait_until(lambda: pending(server, step.name) == 2)
+        waiting = [
+            enqueue(server, model, [[1]], "usual", queue=step.name),
+            enqueue(server, model, [[2]], "urgent", queue=step.name, priority=1),
+        ]
     return [[sent.answer() for sent in waiting], journal.order()]
 
 

@@ -109,7 +109,7 @@ def timeout_without_default(server):
     model = LEVELLED.serve(server)
     with Journal(server).busy(model, FULL):
         sent = enqueue(server, model, ROW, priority=UNTIMED, timeout=BRIEF)
-        pause()
+        pause() if server.name == "triton" else wait_until(sent.is_answered)
     return sent.answer(EXPIRED)
 
 
