@@ -23,9 +23,9 @@ const ALLOWED: Readonly<Record<string, readonly string[]>> = {
   engine: [...BELOW_ENGINE, "scheduling", "repository"],
   protocols: [...SHARED, "config", "engine"],
   client: ["core", "wire"],
-  bench: ["core", "platform", "wire", "client"],
+  bench: ["core", "platform", "wire", "config", "client"],
   index: [...BELOW_ENGINE, "table", "scheduling", "repository", "engine", "protocols"],
-  cli: [...BELOW_ENGINE, "backend", "repository", "index"],
+  cli: [...BELOW_ENGINE, "backend", "repository", "index", "bench"],
 };
 
 function roomOf(path: string): { kind: string; name: string } {

@@ -38,6 +38,7 @@ export class OutputDrift {
   /** Mean squares: of the original's values, and of the differences. */
   readonly #rows: { size: number; difference: number; origin: string }[] = [];
   #leastCosine = 1;
+  #hasClasses = false;
   #answers = 0;
   #changed = 0;
 
@@ -62,8 +63,8 @@ export class OutputDrift {
       };
       eachSlice(before.length / (batched ? original.shape[0]! : 1), (a, b) => this.#addRow(a, b, origin));
       const classes = original.shape.length > (batched ? 1 : 0) ? original.shape.at(-1)! : 1;
-      if (this.#holdsScores && classes > 1)
-        eachSlice(classes, (a, b) => this.#count(topClass(a) === topClass(b)));
+      this.#hasClasses ||= this.#holdsScores && classes > 1;
+      if (this.#hasClasses) eachSlice(classes, (a, b) => this.#count(topClass(a) === topClass(b)));
       else this.#count(true);
     } else {
       for (let i = 0; i < before.length; i++) this.#count(isSame(before[i], after[i]));
@@ -73,9 +74,9 @@ export class OutputDrift {
   findings(tolerances: Tolerances): Finding[] {
     const findings = this.#rows.length > 0 ? [this.#errorFinding(tolerances.error)] : [];
     const isFloat = findings.length > 0;
-    if (isFloat && !this.#holdsScores && this.#changed === 0) return findings;
+    if (isFloat && !this.#hasClasses && this.#changed === 0) return findings;
     const share = this.#changed / Math.max(1, this.#answers);
-    const what = !isFloat ? "values" : this.#holdsScores ? "top classes" : "shapes";
+    const what = !isFloat ? "values" : this.#hasClasses ? "top classes" : "shapes";
     const counts = `${this.#changed} of ${this.#answers} ${what} changed`;
     const text = `'${this.#name}': ${counts}, a share of ${rounded(share)} (limit ${tolerances.changed})`;
     return [...findings, { text, exceeds: share > tolerances.changed ? "--max-changed" : undefined }];

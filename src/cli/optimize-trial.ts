@@ -98,9 +98,10 @@ function median(values: readonly number[]): number {
 
 export function describeSpeed(rounds: readonly Round[]): string[] {
   const gains = rounds.map(({ original, quantised }) => original / quantised);
-  const [least, gain, most] = [Math.min(...gains), median(gains), Math.max(...gains)];
-  const ms = (which: keyof Round) =>
-    `${Number(median(rounds.map((round) => round[which])).toPrecision(3))} ms`;
+  const [least, most] = [Math.min(...gains), Math.max(...gains)];
+  const typical = (which: keyof Round) => median(rounds.map((round) => round[which]));
+  const gain = typical("original") / typical("quantised");
+  const ms = (which: keyof Round) => `${Number(typical(which).toPrecision(3))} ms`;
   const figures =
     `${ms("original")} a request before, ${ms("quantised")} after: ${gain.toFixed(2)} times the speed ` +
     `(${least.toFixed(2)} to ${most.toFixed(2)} over ${rounds.length} rounds)`;
