@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from onnx import GraphProto
 
-# Convolutions are left alone: quantised without calibration, they run slower than in FP32.
+# Convolutions are left alone: quantised without calibration, they are often slower than in FP32.
 OPERATORS = ["MatMul", "Attention", "LSTM"]
 
 # What ONNX Runtime turns those into, and what other quantisers leave in a graph.
