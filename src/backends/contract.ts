@@ -66,6 +66,8 @@ export interface InstanceIdentity {
 }
 
 export interface BackendModel {
+  /** Whether its instances join a batch's tensors, and so can pad them. */
+  readonly joinsRequests?: boolean;
   /**
    * Called once the completed config has been validated, and again whenever it gains instances. Gives a
    * separate object for each, or leaves none running. `availabilityChanged` is for when one becomes available.

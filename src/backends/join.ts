@@ -62,7 +62,7 @@ export function joinOutputNames(tasks: readonly Task[]): readonly string[] {
 }
 
 /** Each task's rows of each output, as views. Every output must have one row for each input row. */
-export function splitOutputs(outputs: readonly Tensor[], tasks: readonly Task[]): Tensor[][] {
+export function splitOutputs(outputs: readonly Tensor[], tasks: readonly Pick<Task, "rows">[]): Tensor[][] {
   const parts = tasks.map((): Tensor[] => []);
   for (const { name, datatype, shape, bytes, owner } of outputs) {
     const rowElements = elementCount(shape) / shape[0]!;

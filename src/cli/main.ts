@@ -29,7 +29,11 @@ for (const command of program.commands) {
     outputError(text, write) {
       const unknown = /^error: unknown option '([^=']*)/.exec(text)?.[1];
       const message = unknown && `error: unknown flag '${unknown}'${didYouMean(unknown, flags)}`;
-      write(`${printable(message ?? text.trimEnd())}\n`);
+      const discreet = text.replace(
+        /^(error: option '--cache-config .*?') argument '.*' (is invalid)/s,
+        "$1 $2",
+      );
+      write(`${printable(message ?? discreet.trimEnd())}\n`);
     },
   });
 }

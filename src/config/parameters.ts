@@ -3,10 +3,12 @@ import { didYouMean } from "../core/suggest.js";
 import { configError } from "./location.js";
 import type { ModelConfig } from "./types.js";
 
+const READ_BY_THE_SERVER = ["latency_target_ms", "pad_inputs", "split_oversize", "pinned", "memory_bytes"];
+
 /** Reads typed values from a config's `parameters`, and notices those that nothing read. */
 export class ParameterReader {
   readonly #config: ModelConfig;
-  readonly #asked = new Set<string>();
+  readonly #asked = new Set(READ_BY_THE_SERVER);
 
   constructor(config: ModelConfig) {
     this.#config = config;

@@ -1,6 +1,7 @@
 import { posix, win32 } from "node:path";
 import { quote } from "../core/error.js";
 import { configError } from "./location.js";
+import { validateSchedulingOptions } from "./scheduling-options.js";
 import type { DynamicBatching, InstanceGroup, MetricControl, ModelConfig, VersionPolicy } from "./types.js";
 import { validateTensors } from "./validate-tensors.js";
 
@@ -152,6 +153,7 @@ export function validateConfig(config: ModelConfig): void {
     validatePriorities(config.dynamic_batching);
     validateOrdering(config.dynamic_batching);
   }
+  validateSchedulingOptions(config);
   validateInstanceGroups(config);
   validateFileNames(config);
   validateMetricTags(config.metric_tags);

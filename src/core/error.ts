@@ -18,7 +18,11 @@ export class NesoError extends Error {
   readonly code: ErrorCode;
 
   constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    // An overloaded server makes thousands of these a second, and their stacks say nothing.
+    const { stackTraceLimit } = Error;
+    if (code === "unavailable") Reflect.set(Error, "stackTraceLimit", 0);
     super(message, options);
+    Reflect.set(Error, "stackTraceLimit", stackTraceLimit);
     this.code = code;
   }
 }

@@ -1,4 +1,5 @@
 // A model's tensors as clients see them, worked out once from its config.
+import { splitsOversize } from "../config/scheduling-options.js";
 import { datatypeOf, type ModelConfig, type ModelTensor } from "../config/types.js";
 import type { Datatype } from "../core/datatype.js";
 import { createTensor, type Tensor } from "../core/tensor.js";
@@ -24,6 +25,7 @@ export interface InputPort extends Port {
 export interface ModelInterface {
   readonly name: string;
   readonly maxBatchSize: number;
+  readonly splitsOversize: boolean;
   readonly pads: boolean;
   readonly inputs: ReadonlyMap<string, InputPort>;
   readonly requiredInputs: number;
@@ -50,6 +52,7 @@ export function modelInterface(config: ModelConfig, padded: readonly string[] = 
   return {
     name: config.name,
     maxBatchSize: config.max_batch_size,
+    splitsOversize: splitsOversize(config),
     pads: padded.length > 0,
     inputs: new Map(inputs.map((port) => [port.name, port])),
     requiredInputs: inputs.filter((port) => !port.optional).length,

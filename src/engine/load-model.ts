@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { type Backend, type BackendModel, backendSetting } from "../backends/contract.js";
 import { cloneConfig, configError } from "../config/location.js";
 import { fillSchedulerDefaults } from "../config/normalize.js";
+import { readPadding } from "../config/padding.js";
 import type { ModelConfig } from "../config/types.js";
 import { validateConfig } from "../config/validate.js";
 import type { ByteBudget } from "../core/byte-budget.js";
@@ -120,7 +121,8 @@ async function startInstances(
   const warmUp = await prepareWarmUp(config, directory, stats, log);
   const instances = new InstanceSet({ backend, scheduler, limiter, warmUp, clock });
   await instances.match(config.instance_group);
-  return { scheduler, instances, parts: () => [] };
+  const paddedInputs = backend.joinsRequests ? [...(readPadding(config)?.keys() ?? [])] : [];
+  return { scheduler, instances, paddedInputs, parts: () => [] };
 }
 
 function isStateful(config: ModelConfig, parts: readonly ServedModel[]): boolean {

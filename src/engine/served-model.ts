@@ -13,6 +13,7 @@ import type { Servable } from "../repository/serving-table.js";
 import type { ResponseCache } from "../scheduling/cache/index.js";
 import { ResponseOrder } from "../scheduling/response-order.js";
 import type { LiveSequences, Scheduler } from "../scheduling/scheduler.js";
+import { Splitter } from "../scheduling/split/splitter.js";
 import type { MeasuredModel } from "../telemetry/model-metrics.js";
 import type { ModelStats } from "../telemetry/model-stats.js";
 import type { Labels } from "../telemetry/prometheus.js";
@@ -27,6 +28,8 @@ import { checkRequest } from "./validate.js";
 export interface ModelBody {
   readonly scheduler: Scheduler;
   readonly instances: InstanceSet | undefined;
+  /** The inputs that its instances can pad. */
+  readonly paddedInputs?: readonly string[];
   /** The versions that its steps would go to now. Throws if one is not being served. */
   readonly parts: () => ServedModel[];
 }
@@ -77,7 +80,7 @@ export class ServedModel implements Servable, MeasuredModel {
     const { config, version, stats, scheduler, cache } = parts;
     this.config = config;
     this.version = version;
-    this.interface = modelInterface(config);
+    this.interface = modelInterface(config, parts.paddedInputs);
     this.decoupled = config.model_transaction_policy?.decoupled ?? false;
     this.instances = parts.instances;
     this.parts = parts.parts;
@@ -89,8 +92,16 @@ export class ServedModel implements Servable, MeasuredModel {
     this.labels = parts.labels;
     this.stats = stats;
     this.#revision = parts.revision ?? randomUUID();
+    const inner = this.interface.splitsOversize
+      ? new Splitter(scheduler, {
+          modelName: config.name,
+          maxRows: config.max_batch_size,
+          slots: () => this.slots,
+          now: () => this.clock.now(),
+        })
+      : scheduler;
     this.#scheduler =
-      cache?.inFrontOf(scheduler, { config, version, stats, revision: () => this.revision }) ?? scheduler;
+      cache?.inFrontOf(inner, { config, version, stats, revision: () => this.revision }) ?? inner;
     this.clock = parts.clock;
     this.lastUsed = this.clock.now();
     this.#parts = parts;
@@ -152,7 +163,9 @@ export class ServedModel implements Servable, MeasuredModel {
   #enqueue(call: Call): void {
     const { queueBudget } = this.#parts;
     // Work that has already been accepted gets room beyond the bound, so that new work is refused first.
-    if (!queueBudget.take(call.queuedBytes, call.holds ? queueBudget.limit : 0)) {
+    const sequence = this.sequences && call.controls?.get("sequence_id");
+    const isUnderWay = call.holds !== undefined || (sequence !== undefined && this.sequences!.has(sequence));
+    if (!queueBudget.take(call.queuedBytes, isUnderWay ? queueBudget.limit : 0)) {
       const limit = `${queueBudget.limit} bytes (--max-queue-bytes)`;
       // Trying again cannot help a request that would not fit in an empty queue.
       throw call.queuedBytes > queueBudget.limit

@@ -23,6 +23,9 @@ export interface CheckedRequest extends SortedParameters {
 /** A runtime makes an object of each BYTES element, so an empty one is far from free. */
 const STRING_OVERHEAD_BYTES = 64;
 
+/** With `split_oversize`. Empty rows take no bytes, so the size of a body does not bound their number. */
+const MOST_PIECES = 65_536;
+
 function listOf(names: Iterable<string>): string {
   return `[${[...names].map(quote).join(",")}]`;
 }
@@ -67,7 +70,11 @@ function checkContents({ name, datatype, shape, bytes }: Tensor, model: string):
   }
 }
 
-function checkInput(tensor: Tensor, port: InputPort, { name: model, maxBatchSize }: ModelInterface): void {
+function checkInput(
+  tensor: Tensor,
+  port: InputPort,
+  { name: model, maxBatchSize, splitsOversize }: ModelInterface,
+): void {
   const { name, datatype, shape } = tensor;
   if (datatype !== port.datatype) {
     throw invalidArgument(
@@ -82,9 +89,10 @@ function checkInput(tensor: Tensor, port: InputPort, { name: model, maxBatchSize
         (lacksBatch ? `. The first dimension is the batch: try ${formatShape([1, ...shape])}` : ""),
     );
   }
-  if (maxBatchSize > 0 && (shape[0]! > maxBatchSize || shape[0] === 0)) {
+  const mostRows = splitsOversize ? Math.min(MOST_PIECES * maxBatchSize, 2 ** 31 - 1) : maxBatchSize;
+  if (maxBatchSize > 0 && (shape[0]! > mostRows || shape[0] === 0)) {
     throw invalidArgument(
-      `inference request batch-size must be ${shape[0] === 0 ? ">= 1" : `<= ${maxBatchSize}`} ` +
+      `inference request batch-size must be ${shape[0] === 0 ? ">= 1" : `<= ${mostRows}`} ` +
         `for '${model}', but input '${name}' has ${shape[0]} rows`,
     );
   }

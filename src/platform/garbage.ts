@@ -19,6 +19,24 @@ function findCollector(): Collect {
   return found ?? (() => {});
 }
 
+/** Below this, a chunk may share its memory with others, and is not worth the call. */
+const SMALLEST_FREED = 16 << 10;
+
+/** A buffer that is posted to a closed port is freed there and then. */
+const { port1: nowhere } = new MessageChannel();
+nowhere.close();
+
+/**
+ * Frees a chunk that nothing else can see, such as a piece of an HTTP/1 body, and leaves it empty.
+ * That needs no collection at all, and the next piece lands in the same memory.
+ */
+export function freeChunk(chunk: Uint8Array): void {
+  const { buffer, length } = chunk;
+  if (length >= SMALLEST_FREED && length === buffer.byteLength)
+    nowhere.postMessage(undefined, [buffer as ArrayBuffer]);
+  else noteDiscarded(length);
+}
+
 /** Tells of a short-lived buffer that has just been copied and dropped. */
 export function noteDiscarded(bytes: number): void {
   discardedBytes += bytes;

@@ -1,6 +1,6 @@
 // What to run next, as a pure function of the queue, the limits and the time.
 import { isWritten } from "../config/location.js";
-import { schedulingOptions } from "../config/scheduling-options.js";
+import { latencyTargetMs as readTarget } from "../config/scheduling-options.js";
 import type { ModelConfig } from "../config/types.js";
 
 export interface Waiting<Self> {
@@ -50,7 +50,7 @@ export function oldestFor<Item extends Waiting<Item>>(
 
 export function batchLimits(config: ModelConfig): BatchLimits {
   const { max_batch_size, dynamic_batching } = config;
-  const { latencyTargetMs } = schedulingOptions(config);
+  const latencyTargetMs = readTarget(config);
   if (dynamic_batching === undefined) {
     // A target is enough to turn batching on.
     const maxRows = latencyTargetMs ? max_batch_size : 0;

@@ -14,6 +14,8 @@ export interface JobWatcher {
 
 /** A request, as a scheduler sees it. Its sender must hear nothing before `enqueue` has returned. */
 export interface Job extends Task, Waiting<Job> {
+  /** The model version that it is for. Only the engine looks inside. */
+  readonly model: object;
   /** The elements of input in each of its rows, from which its cost is learned. At least 1. */
   readonly rowSize: number;
   /** 0 if the request names none. */

@@ -2,7 +2,7 @@ import type { ByteBudget } from "../core/byte-budget.js";
 import { NesoError } from "../core/error.js";
 import type { OwnedBytes } from "../core/owner.js";
 import { allocate } from "../platform/buffer-pool.js";
-import { noteDiscarded } from "../platform/garbage.js";
+import { freeChunk, noteDiscarded } from "../platform/garbage.js";
 
 /** A sender's word is taken for this much. A larger body gets its buffer once it has all arrived. */
 const MOST_ALLOCATED_AHEAD = 16 << 20;
@@ -26,17 +26,20 @@ export class BodyCollector {
       this.#target = allocate(expected, alignedAt);
   }
 
-  push(chunk: Uint8Array): void {
-    const cost = chunk.length + (this.#target ? 0 : CHUNK_OVERHEAD);
+  /** `isOurs` says that nothing else can see the chunk, which may then be left empty. */
+  push(chunk: Uint8Array, isOurs = false): void {
+    const { length } = chunk;
+    const cost = length + (this.#target ? 0 : CHUNK_OVERHEAD);
     if (!this.#budget.take(cost)) throw receiveBudgetError(this.#budget);
     this.#charged += cost;
     if (this.#target) {
       this.#target.bytes.set(chunk, this.length);
-      noteDiscarded(chunk.length);
+      if (isOurs) freeChunk(chunk);
+      else noteDiscarded(length);
     } else {
       this.#chunks.push(chunk);
     }
-    this.length += chunk.length;
+    this.length += length;
   }
 
   /** For a body that is whole. The caller releases the result. */

@@ -109,3 +109,11 @@ test("--exit-on-error=false serves the rest, and is ready once readiness is not 
     expect([await client.isReady(), await client.isModelReady("digits")]).toEqual([!strict, true]);
   }
 });
+
+test.for([
+  ["--cache-config=local,size=1", "--cache-config=redis,password=sesame"],
+  ["--cache-config=password=sesame"],
+])("a fault in %s does not repeat the value, which may be a password", async (flags) => {
+  const { status, output } = await runNeso(["--model-repository=examples/models", ...flags]);
+  expect([status, output.includes("--cache-config"), output.includes("sesame")]).toEqual([1, true, false]);
+});

@@ -273,7 +273,7 @@ test("deadlines that are set, moved and deleted in any order each expire at thei
 describe("with 64 requests at a time", () => {
   async function sizesAfterLearning(batching, batchMs) {
     const { send, world } = await start(batching, { rest: "max_batch_size: 64", batchMs });
-    for (let round = 0; round < 3; round++) {
+    for (let round = 0; round < 20; round++) {
       world.started.length = 0;
       for (let x = 0; x < 64; x++) send(x);
       world.drain();

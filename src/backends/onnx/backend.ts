@@ -52,6 +52,7 @@ async function open(context: LoadContext): Promise<BackendModel> {
     return instance;
   };
   return {
+    joinsRequests: true,
     async start(identities) {
       shared ??= share();
       const execute = shared.execute.bind(shared);

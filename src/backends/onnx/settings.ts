@@ -1,6 +1,5 @@
 // Turns a model's config and the backend's flags into ONNX Runtime's settings.
 import { configError } from "../../config/location.js";
-import { PAD_INPUTS } from "../../config/padding.js";
 import { ParameterReader } from "../../config/parameters.js";
 import type { ModelConfig } from "../../config/types.js";
 import { type LoadContext, threadsPerInstance } from "../contract.js";
@@ -86,8 +85,6 @@ export function sessionSettings({ config, log }: LoadContext, globalThreadPool: 
     ],
     runEntries: shrinks ? [[ARENA_SHRINKAGE, "cpu:0"]] : [],
   };
-  // The joining adapter reads this one, once the config is complete.
-  parameters.text(PAD_INPUTS);
   for (const warning of parameters.unreadWarnings(GPU_PARAMETERS)) log.warn(warning);
   return settings;
 }

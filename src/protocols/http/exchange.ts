@@ -96,7 +96,7 @@ export class Exchange {
       collector ??= this.#collect(expected, reader.alignedAt);
       const size = collector.length + chunk.length;
       if (size > reader.bodyLimit) throw reader.tooLarge(size);
-      collector.push(chunk);
+      collector.push(chunk, true);
       if (size === expected) this.#deliver(reader, collector.finish());
     };
     request.on("data", (chunk: Buffer) => {

@@ -17,7 +17,7 @@ function admitBrowser(exchange: Exchange, origin: string, listed: readonly strin
   if (!isListedOrigin(origin, listed)) return false;
   exchange.extraHeaders = [
     ...["Access-Control-Allow-Origin", origin],
-    ...["Access-Control-Expose-Headers", "Inference-Header-Content-Length"],
+    ...["Access-Control-Expose-Headers", "Inference-Header-Content-Length, Retry-After"],
     ...["Vary", "Origin"],
   ];
   if (exchange.method !== "OPTIONS") return false;

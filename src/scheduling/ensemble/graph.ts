@@ -1,5 +1,6 @@
 // An ensemble's steps, checked against the models that they name and put in order.
 import { configError, isWritten } from "../../config/location.js";
+import { splitsOversize } from "../../config/scheduling-options.js";
 import { backendDims } from "../../config/tensor-roles.js";
 import type { EnsembleStep, ModelConfig, ModelTensor } from "../../config/types.js";
 import { messageOf, quote } from "../../core/error.js";
@@ -215,7 +216,7 @@ function draftOf(config: ModelConfig, written: EnsembleStep, index: number, find
     const start = `ensemble ${quote(config.name)} contains models that are not available`;
     throw configError(written, "model_name", `${start}: ${title}: ${messageOf(error)}${hint}`);
   }
-  if (part.max_batch_size > 0 && part.max_batch_size < config.max_batch_size) {
+  if (part.max_batch_size > 0 && part.max_batch_size < config.max_batch_size && !splitsOversize(part)) {
     throw configError(
       config,
       "max_batch_size",

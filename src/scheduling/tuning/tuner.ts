@@ -14,6 +14,10 @@ const MOST_LOOKED_AT = 512;
 
 /** Instances share the work only while a batch's fixed cost is under this part of the whole. */
 const SHARING_PAYS_BELOW = 0.25;
+/** Below this, the hop to a second instance costs about what it saves. */
+const SHORTEST_SHARED_MS = 0.5;
+/** The first batches are slow and unlike the rest, so nothing is left behind on their word. */
+const BATCHES_TO_LEARN = 16;
 
 export class Tuner {
   /** How many batches can run at once. */
@@ -22,6 +26,7 @@ export class Tuner {
   readonly #curve = new CostCurve();
   readonly #overlap = new Overlap();
   readonly #target: LatencyTarget | undefined;
+  #finishedBatches = 0;
   #runningBatches = 0;
   #runningRequests = 0;
 
@@ -74,6 +79,7 @@ export class Tuner {
   ): void {
     const ms = input + infer + output;
     this.#overlap.recordBatch(this.#queue.length + this.#runningRequests, ms, ranOnLoop);
+    this.#finishedBatches++;
     this.#runningBatches--;
     this.#runningRequests -= jobs.length;
     this.#target?.finished(jobs, now);
@@ -83,11 +89,12 @@ export class Tuner {
 
   /** The most requests that a batch should take, so that neither an instance nor the event loop idles. */
   #fairShare(plan: readonly Job[]): number {
+    if (this.#finishedBatches < BATCHES_TO_LEARN) return Infinity;
     const waiting = this.#queue.length;
     const overlapping = this.#overlap.mostRequests(this.slots, waiting);
     const free = this.slots - this.#runningBatches;
-    const curve = this.#curve;
-    const shares = free > 1 && curve.fixedMs < SHARING_PAYS_BELOW * curve.predict(workOf(plan));
+    const wholeMs = free > 1 ? this.#curve.predict(workOf(plan)) : 0;
+    const shares = wholeMs > SHORTEST_SHARED_MS && this.#curve.fixedMs < SHARING_PAYS_BELOW * wholeMs;
     return shares ? Math.min(overlapping, Math.ceil(waiting / free)) : overlapping;
   }
 
