@@ -55,7 +55,7 @@ test("a listed origin may read replies, errors included", async () => {
       status,
       headers: {
         "access-control-allow-origin": LISTED,
-        "access-control-expose-headers": "Inference-Header-Content-Length",
+        "access-control-expose-headers": "Inference-Header-Content-Length, Retry-After",
         vary: "Origin",
       },
     });
