@@ -34,6 +34,10 @@ export const LIFECYCLE = [
     },
   },
   {
+    reason: "An unknown model is not found, whether or not there are namespaces.",
+    cases: { "namespacing.unknown_name": statuses(404, 400, "'absent'") },
+  },
+  {
     reason: "Python's cached bytecode is not a change to a model.",
     cases: { "lifecycle.restarts_after_touching.bytecode": { neso: 0, triton: 1 } },
   },
