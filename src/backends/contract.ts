@@ -29,6 +29,8 @@ export interface Task {
   respond(outputs: readonly Tensor[] | undefined, final: boolean, parameters?: Parameters): boolean;
   fail(error: NesoError, final: boolean): boolean;
   readonly cancelled: boolean;
+  /** It only keeps a row of a batch, and nobody ever waits for its answer. */
+  readonly isFiller?: boolean;
   /** For a backend that can stop or pace its work to set. */
   listener: TaskListener | undefined;
   /** Instead of ending it, has the same instance see it again. Call this before the batch is finished. */

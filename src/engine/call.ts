@@ -2,9 +2,17 @@ import type { ComputeTimes, Task, TaskListener } from "../backends/contract.js";
 import { NesoError, toNesoError } from "../core/error.js";
 import type { Execution } from "../core/host.js";
 import { releaseAll } from "../core/owner.js";
-import type { InferCall, InferRequest, InferResponse, Parameters, ResponseSink } from "../core/request.js";
+import type {
+  InferCall,
+  InferRequest,
+  InferResponse,
+  Parameters,
+  ParameterValue,
+  ResponseSink,
+} from "../core/request.js";
 import type { Tensor } from "../core/tensor.js";
-import type { Job, JobWatcher } from "../scheduling/scheduler.js";
+import type { Place } from "../scheduling/response-order.js";
+import { isForModel, type Job, type JobWatcher } from "../scheduling/scheduler.js";
 import type { FailureReason } from "../telemetry/model-stats.js";
 import type { GraphCall } from "./call-graph.js";
 import type { ServedModel } from "./served-model.js";
@@ -22,6 +30,8 @@ function heldBytes({ id, parameters, messageBytes = 0 }: InferRequest, inputByte
   }
   return Math.max(text + inputBytes, messageBytes);
 }
+
+const cancellation = () => new NesoError("cancelled", "the request was cancelled");
 
 /**
  * One accepted request. The sender hears its end exactly once. It holds its inputs and its model until
@@ -55,6 +65,8 @@ export class Call implements Job, InferCall, GraphCall {
   readonly #heldInputs: readonly Tensor[];
   /** Gone once the sender has heard the end. */
   #sink: ResponseSink | undefined;
+  /** Under `preserve_ordering`, where its answers wait their turn, even after its end. */
+  #place: Place | undefined = undefined;
   #queuedAt: number;
   #queueMs = 0;
   #times: ComputeTimes | undefined = undefined;
@@ -101,6 +113,10 @@ export class Call implements Job, InferCall, GraphCall {
     return Number(this.controls?.get("timeout") ?? 0) / 1000;
   }
 
+  get sequenceId(): ParameterValue | undefined {
+    return this.controls?.get("sequence_id") || undefined;
+  }
+
   get wasRescheduled(): boolean {
     return this.pinnedTo !== undefined;
   }
@@ -110,7 +126,10 @@ export class Call implements Job, InferCall, GraphCall {
     this.execution = batch;
     this.#leaveQueue();
     const { order } = this.model;
-    if (order && !this.#times) this.#sink = order.join(this.#sink!, () => this.resume());
+    if (order === undefined || this.#times || this.#sink === undefined) return;
+    // In a cycle of calls, an earlier request would be waiting for this one's answer.
+    if (isForModel(this.holds) && this.sequenceId === undefined) return;
+    this.#sink = this.#place = order.join(this.#sink, () => this.resume());
   }
 
   refuse(error: NesoError): void {
@@ -183,7 +202,10 @@ export class Call implements Job, InferCall, GraphCall {
 
   cancel(): void {
     const sink = this.#sink;
-    if (sink === undefined) return;
+    if (sink === undefined) {
+      if (this.#place?.holdsAnswers) this.#place.fail(cancellation(), true);
+      return;
+    }
     this.#sink = undefined;
     this.cancelled = true;
     this.#failure ??= "CANCELED";
@@ -193,7 +215,7 @@ export class Call implements Job, InferCall, GraphCall {
     } else {
       this.listener?.cancelled();
     }
-    sink.fail(new NesoError("cancelled", "the request was cancelled"), true);
+    sink.fail(cancellation(), true);
   }
 
   resume(): void {

@@ -3,6 +3,7 @@ import type { Execution } from "../core/host.js";
 import type { InferCall, InferRequest, ResponseSink } from "../core/request.js";
 import type { Part } from "../scheduling/ensemble/run.js";
 import type { RateLimiter } from "../scheduling/rate-limiter.js";
+import { isForModel } from "../scheduling/scheduler.js";
 import { CallGraph, isTracked } from "./call-graph.js";
 import type { ServedModel } from "./served-model.js";
 
@@ -51,7 +52,9 @@ export class ModelCalls {
     sink: ResponseSink,
     holds: readonly Execution[],
   ): InferCall {
-    if (holds.length === 0) return model.infer(request, sink, holds);
+    // A stream's call holds no execution, but the stream's own reader may, so the limiter must hear of it.
+    const mayBorrow = this.#limiter !== undefined && isForModel(holds);
+    if (holds.length === 0 && !mayBorrow) return model.infer(request, sink, holds);
     if (this.#graph.wouldDeadlock(model, holds)) {
       throw new NesoError(
         "internal",

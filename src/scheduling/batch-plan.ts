@@ -2,6 +2,7 @@
 import { isWritten } from "../config/location.js";
 import { latencyTargetMs as readTarget } from "../config/scheduling-options.js";
 import type { ModelConfig } from "../config/types.js";
+import type { ParameterValue } from "../core/request.js";
 
 export interface Waiting<Self> {
   readonly rows: number;
@@ -12,6 +13,8 @@ export interface Waiting<Self> {
   readonly padKey?: string | undefined;
   /** The only instance that may run it, if it has been there before. */
   readonly pinnedTo?: object | undefined;
+  /** It may not overtake another of this sequence, since an ensemble may pass both on to a stateful model. */
+  readonly sequenceId?: ParameterValue | undefined;
   readonly next: Self | undefined;
 }
 
@@ -87,13 +90,15 @@ export function planBatch<Item extends Waiting<Item>>(
   let rows = 0;
   let preferredLength = 0;
   let passedOver = 0;
+  let sequencesBehind: Set<ParameterValue | undefined> | undefined;
   // With priorities, a later request in the queue can have come earlier.
   let earliest = oldest.arrival;
   let item: Item | undefined = oldest;
   for (; item !== undefined && passedOver < MOST_PASSED_OVER; item = item.next) {
     const fits = pads ? item.padKey === oldest.padKey : item.batchKey === oldest.batchKey;
-    if (!fits || !mayRunOn(item, instance)) {
+    if (!fits || !mayRunOn(item, instance) || sequencesBehind?.has(item.sequenceId)) {
       if (inOrder) break;
+      if (item.sequenceId) sequencesBehind = (sequencesBehind ?? new Set()).add(item.sequenceId);
       passedOver++;
       continue;
     }

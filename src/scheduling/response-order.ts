@@ -9,7 +9,7 @@ const MOST_HELD = 256;
 
 type Held = readonly [response: InferResponse | undefined, error: NesoError | undefined];
 
-class Place implements ResponseSink {
+export class Place implements ResponseSink {
   readonly streaming: boolean;
   previous: Place | undefined = undefined;
   next: Place | undefined = undefined;
@@ -27,6 +27,10 @@ class Place implements ResponseSink {
     this.#resume = resume;
     this.#held = line.first === undefined ? undefined : [];
     line.push(this);
+  }
+
+  get holdsAnswers(): boolean {
+    return this.#held !== undefined && this.#held.length > 0;
   }
 
   send(response: InferResponse | undefined, final: boolean): boolean {
@@ -81,7 +85,7 @@ export class ResponseOrder {
   readonly #line = new Queue<Place>();
 
   /** Takes the next place in the line. `resume` is called when a producer that was told to wait may go on. */
-  join(sink: ResponseSink, resume: () => void): ResponseSink {
+  join(sink: ResponseSink, resume: () => void): Place {
     return new Place(this.#line, sink, resume);
   }
 }

@@ -51,6 +51,14 @@ export interface Job extends Task, Waiting<Job> {
   answer(outputs: readonly Tensor[], parameters: Parameters | undefined): void;
 }
 
+/** What the steps of a client's request to an ensemble hold. A model's call can hold nothing too, but is never this. */
+export const FOR_A_CLIENT: readonly Execution[] = [];
+
+/** Whether a model made the request, itself or through ensembles, and so may be holding what others need. */
+export function isForModel(holds: Job["holds"]): boolean {
+  return holds !== undefined && holds !== FOR_A_CLIENT;
+}
+
 /** The sequences that a stateful model has begun and not yet ended. */
 export interface LiveSequences {
   has(id: ParameterValue): boolean;

@@ -170,5 +170,5 @@ export class OutgoingCalls {
 
 /** A call could be for any request of its batch, so it stands while one of them does. */
 function isAbandoned({ holds }: OutgoingCall): boolean {
-  return holds.length > 0 && holds.every((tasks) => tasks.every((task) => task.cancelled));
+  return holds.length > 0 && holds.every((tasks) => tasks.every((task) => task.cancelled || task.isFiller));
 }

@@ -4,7 +4,7 @@ import type { TaskListener } from "../../backends/contract.js";
 import { NesoError, toNesoError } from "../../core/error.js";
 import type { Execution } from "../../core/host.js";
 import type { InferCall, InferRequest, InferResponse, Parameters, ResponseSink } from "../../core/request.js";
-import type { Job } from "../scheduler.js";
+import { FOR_A_CLIENT, isForModel, type Job } from "../scheduler.js";
 import { Frame as AnyFrame } from "./frame.js";
 import type { Entrant, Gate } from "./gate.js";
 import type { Graph } from "./graph.js";
@@ -30,7 +30,6 @@ export interface Course {
 type Frame = AnyFrame<StepCall>;
 
 const SEQUENCE_CONTROLS = ["sequence_id", "sequence_start", "sequence_end"];
-const NO_HOLDS: readonly Execution[] = [];
 
 class StepCall implements ResponseSink, Entrant {
   readonly streaming: boolean;
@@ -40,6 +39,7 @@ class StepCall implements ResponseSink, Entrant {
   readonly frames: Frame[] = [];
   state: "ready" | "open" | "ended" = "ready";
   call: InferCall | undefined = undefined;
+  gate: Gate | undefined = undefined;
   readonly #run: Run;
 
   constructor(run: Run, frame: Frame, stage: Stage) {
@@ -249,14 +249,22 @@ export class Run implements TaskListener {
   #start(step: StepCall): void {
     step.state = "open";
     this.#open.add(step);
-    if (this.#course.gates?.[step.stage.step.index]?.tryEnter(step) ?? true) this.#launch(step);
+    const gate = this.#course.gates?.[step.stage.step.index];
+    if (gate && this.#mayWaitAtGate(step)) step.gate = gate;
+    if (step.gate?.tryEnter(step) ?? true) this.#launch(step);
+  }
+
+  /** Those inside could be waiting for what it holds: its caller's instance and resources, or its sequence's slot. */
+  #mayWaitAtGate({ frame, stage }: StepCall): boolean {
+    const controls = frame.controlsFor(stage) ?? this.job.controls;
+    return !isForModel(this.job.holds) && !controls?.get("sequence_id");
   }
 
   #launch(call: StepCall): void {
     if (this.#over) return;
     const { frame, stage } = call;
     const { step } = stage;
-    const { id, parameters, controls, holds = NO_HOLDS } = this.job;
+    const { id, parameters, controls, holds = FOR_A_CLIENT } = this.job;
     const request: InferRequest = {
       modelName: step.modelName,
       modelVersion: step.version,
@@ -294,7 +302,7 @@ export class Run implements TaskListener {
     this.#paused?.delete(step);
     if (!step.stage.inner) step.frame.running--;
     if (cancel) step.call?.cancel();
-    this.#course.gates?.[step.stage.step.index]?.leave(step);
+    step.gate?.leave(step);
   }
 
   /** A step's response can put the steps behind it in another sequence. */

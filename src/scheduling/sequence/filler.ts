@@ -17,6 +17,7 @@ export class Filler implements Task {
   readonly outputNames: readonly string[];
   readonly rows = 1;
   readonly cancelled = false;
+  readonly isFiller = true;
   readonly wasRescheduled = false;
   listener: TaskListener | undefined = undefined;
   /** The inputs must last until both its end and that of its batch. */

@@ -25,6 +25,8 @@ export class LatencyTarget {
   readonly #targetMs: number;
   readonly #curve: CostCurve;
   readonly #running = new Map<readonly Job[], number>();
+  /** Those that had an instance free. If they are late, overload is not the reason. */
+  readonly #spared = new WeakSet<Job>();
   #aim = FIRST_AIM;
   /** Means over batches that had a backlog to take from. Mixed shapes make small ones, and padding adds work. */
   #requestsInBatch = 1;
@@ -50,7 +52,10 @@ export class LatencyTarget {
     const gap = Math.min(now - this.#lastArrival, this.#targetMs);
     this.#gapMs = this.#gapMs === Infinity ? gap : this.#gapMs + (gap - this.#gapMs) * SMOOTHING;
     this.#lastArrival = now;
-    if (ahead.requests + this.#running.size < slots) return true;
+    if (ahead.requests + this.#running.size < slots) {
+      this.spare(job);
+      return true;
+    }
 
     let busyMs = 0;
     for (const end of this.#running.values()) busyMs += Math.max(0, end - now);
@@ -61,6 +66,10 @@ export class LatencyTarget {
     return (busyMs + queuedMs) / slots + this.#aloneMs(job) <= this.#allowanceMs(job, this.#aim);
   }
 
+  spare(job: Job): void {
+    this.#spared.add(job);
+  }
+
   /** How many of a planned batch should run. 0 means that its first request is better given up. */
   fit(plan: readonly Job[], now: number, mayShrink: boolean): number {
     const first = plan[0]!;
@@ -69,6 +78,7 @@ export class LatencyTarget {
     // Whatever comes just after this batch starts must wait for it, and then for its own.
     const longestMs = Math.max((this.#aim * this.#targetMs) / 2, 1.5 * this.#curve.fixedMs);
     while (mayShrink && count > 1 && costOf(count) > longestMs) count--;
+    const planned = count;
     // Saving one late request with a far smaller batch would make the next ones late.
     const fewest = mayShrink ? Math.ceil(count / 2) : count;
     const leftMs = first.arrival + this.#allowanceMs(first, DEADLINE_SHARE) - now;
@@ -76,7 +86,8 @@ export class LatencyTarget {
     if (costOf(count) > leftMs) this.#adjustAim(-FALL_WHEN_LATE / 4);
     while (count >= fewest && costOf(count) > leftMs) count--;
     if (count >= fewest) return count;
-    return costOf(1) <= leftMs && this.#isQuiet() ? 1 : 0;
+    if (costOf(1) <= leftMs && this.#isQuiet()) return 1;
+    return this.#spared.has(first) ? planned : 0;
   }
 
   /** When a batch that has room should stop waiting. It pays to wait if the next request is due very soon. */

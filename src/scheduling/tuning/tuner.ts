@@ -45,7 +45,11 @@ export class Tuner {
   plan(first: Job, limits: BatchLimits, now: number, instance: object, mayWait: boolean): BatchPlan<Job> {
     const pads = first.padKey !== undefined && limits.maxRows > 0 && !limits.inOrder;
     let plan = planBatch(first, limits, now, instance, pads);
-    if (typeof plan === "number") return plan;
+    if (typeof plan === "number") {
+      // It is the config's own delay that holds it.
+      this.#target?.spare(first);
+      return plan;
+    }
     if (pads) plan = this.#paddedGroup(first, limits, instance);
     if (limits.sizeIsOurs && plan.length > 1) plan.length = Math.min(plan.length, this.#fairShare(plan));
 
@@ -100,9 +104,14 @@ export class Tuner {
 
   #paddedGroup(first: Job, { maxRows, preferredRows }: BatchLimits, instance: object): Job[] {
     const candidates: Job[] = [];
+    // Any candidate may be left behind, so only the first of each sequence can be one.
+    const sequences = new Set<Job["sequenceId"]>();
     let job: Job | undefined = first;
     for (let seen = 0; job && seen < MOST_LOOKED_AT && candidates.length < MOST_CANDIDATES; seen++) {
-      if (job.padKey === first.padKey && mayRunOn(job, instance)) candidates.push(job);
+      const { padKey, sequenceId } = job;
+      if (padKey === first.padKey && mayRunOn(job, instance) && !sequences.has(sequenceId))
+        candidates.push(job);
+      if (sequenceId) sequences.add(sequenceId);
       job = job.next;
     }
     const group = cheapestGroup(candidates, maxRows, this.#curve);
