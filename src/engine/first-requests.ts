@@ -131,7 +131,7 @@ export class FirstRequests {
   async #load(name: string): Promise<void> {
     const id = await this.#find(name);
     try {
-      if (!this.#router.isServing(name)) await this.#repository.load([id]);
+      if (!this.#router.isServing(name)) await this.#repository.loadIfAbsent(id);
       this.#pauses.delete(name);
     } catch (thrown) {
       const earlier = this.#pauses.get(name)?.lengthMs;

@@ -50,7 +50,11 @@ export class Lifecycle {
       load: async (spec, version, id) => {
         const begin = () => load(spec, version, id);
         const model = await (this.residency?.admit(id, spec, version, begin) ?? begin());
-        if (this.#sequenceRefusal) model.sequences?.refuseNew(this.#sequenceRefusal);
+        // The server began to stop while this was loading.
+        if (this.#sequenceRefusal) {
+          model.flush();
+          model.sequences?.refuseNew(this.#sequenceRefusal);
+        }
         return model;
       },
       unloaded: (model) => this.residency?.unloaded(model),
@@ -69,7 +73,7 @@ export class Lifecycle {
     this.#reconciler = reconciler;
     this.repository = repository;
     this.router = new Router(reconciler, repository);
-    this.control = new ModelControl(repository, controlMode);
+    this.control = new ModelControl(repository, controlMode, options.queueBudget.limit);
     if (controlMode === "poll") this.#poller = new Poller(repository, log);
     if (controlMode !== "on-demand") return;
     const firstRequests = new FirstRequests(repository, this.router, options.maxQueueSize, clock);

@@ -23,11 +23,15 @@ function checkName(name: string): void {
 export class ModelControl {
   readonly #repository: Repository<ServedModel>;
   readonly #mode: ControlMode;
+  readonly #mostSentBytes: number;
+  /** The configs and files of the load calls that have yet to end. */
+  #sentBytes = 0;
   #stopped = false;
 
-  constructor(repository: Repository<ServedModel>, mode: ControlMode) {
+  constructor(repository: Repository<ServedModel>, mode: ControlMode, mostSentBytes: number) {
     this.#repository = repository;
     this.#mode = mode;
+    this.#mostSentBytes = mostSentBytes;
   }
 
   stop(): void {
@@ -37,10 +41,23 @@ export class ModelControl {
   /** Resolves once the model serves. */
   async load(name: string, override: LoadOverride, waiter?: string): Promise<void> {
     this.#check(name);
-    // Files that were sent need no repository, unless it decides their namespace.
-    if (!override.files?.size || this.#repository.catalog.namespacing) await this.#repository.catalog.scan();
-    this.#check(name);
-    await this.#repository.load(this.#repository.idsOf(name), override, waiter);
+    let bytes = override.config?.length ?? 0;
+    for (const file of override.files?.values() ?? []) bytes += file.length;
+    // One call alone is bounded by the protocol that brought it.
+    if (bytes > 0 && this.#sentBytes > 0 && this.#sentBytes + bytes > this.#mostSentBytes) {
+      const limit = `${this.#mostSentBytes} bytes (--max-queue-bytes)`;
+      throw new NesoError("unavailable", `the configs and files of unfinished load calls may hold ${limit}`);
+    }
+    this.#sentBytes += bytes;
+    try {
+      const { catalog } = this.#repository;
+      // Files that were sent need no repository, unless it decides their namespace.
+      if (!override.files?.size || catalog.namespacing) await catalog.scan();
+      this.#check(name);
+      await this.#repository.load(this.#repository.idsOf(name), override, waiter);
+    } finally {
+      this.#sentBytes -= bytes;
+    }
   }
 
   /** Resolves once the model refuses new requests, which is before it has answered those that it holds. */

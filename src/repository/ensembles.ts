@@ -53,6 +53,13 @@ export class Ensembles<Model extends Servable> {
     return all.filter(([id, spec]) => this.partsOf(id, spec).includes(part)).map(([id]) => id);
   }
 
+  /** Those whose present copy has a step with this model. Unlike the others, they never form a circle. */
+  servingUsersOf(part: string): string[] {
+    return this.usersOf(part).filter(
+      (id) => this.#reconciler.isServing(id) && this.partsOf(id).includes(part),
+    );
+  }
+
   /** The ensembles from `id` round to itself again, if it were to have a step with `part`. */
   cycle(id: string, part: string, seen = new Set<string>()): string[] | undefined {
     if (part === id) return [id, id];

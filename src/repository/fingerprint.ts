@@ -22,7 +22,10 @@ async function walk(directory: string, skips: (name: string) => boolean): Promis
     for (const file of files) paths.push(folder + file);
     for (const inner of folders) {
       paths.push(`${folder}${inner}/`);
-      await visit(`${folder}${inner}/`, [...above, real]);
+      await visit(`${folder}${inner}/`, [...above, real]).catch((error: NodeJS.ErrnoException) => {
+        // A folder that is closed to us must not hide changes to the rest.
+        if (error.code !== "EACCES") throw error;
+      });
     }
   }
   await visit("", []);
@@ -49,16 +52,18 @@ export async function surveyFolder(directory: string): Promise<Survey> {
       return { owner: ownerOf(path), bytes: file?.size ?? 0, mark };
     }),
   );
+  // Moving a folder changes nothing about its files, but a worker that restarts would look in the old place.
+  const fingerprintOf = (some: typeof entries) => hashOf([directory, some.map(({ mark }) => mark)]);
   const versions = new Map<number, VersionFiles>();
   for (const version of new Set(entries.map(({ owner }) => owner))) {
     if (typeof version !== "number") continue;
     const own = entries.filter(({ owner }) => owner === version || owner === "all");
     versions.set(version, {
-      fingerprint: hashOf(own.map(({ mark }) => mark)),
+      fingerprint: fingerprintOf(own),
       bytes: own.reduce((sum, { bytes }) => sum + bytes, 0),
     });
   }
-  return { fingerprint: hashOf(entries.map(({ mark }) => mark)), versions };
+  return { fingerprint: fingerprintOf(entries), versions };
 }
 
 export async function hashFile(path: string, algorithm: string): Promise<string> {

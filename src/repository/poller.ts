@@ -16,7 +16,7 @@ export class Poller<Model extends Servable> {
   /** The state of each model's files when it was last tried. */
   readonly #tried = new Map<string, string>();
   /** Those still being loaded or unloaded. A slow one must not hold up the others. */
-  readonly #busy = new Set<string>();
+  readonly #busy = new Map<string, Promise<unknown>>();
   readonly #stopping = new AbortController();
   #complaint = "";
 
@@ -64,13 +64,22 @@ export class Poller<Model extends Servable> {
     for (const [id, state] of settled) {
       if (state === undefined) this.#tried.delete(id);
       else this.#tried.set(id, state);
-      this.#busy.add(id);
-      (state === undefined ? this.#repository.unload([id]) : this.#repository.load([id]))
+      const change = (state === undefined ? this.#remove(id) : this.#repository.load([id]))
         .then(() => this.#retryEnsembles())
         // The repository has logged it.
         .catch(() => {})
         .finally(() => this.#busy.delete(id));
+      this.#busy.set(id, change);
     }
+  }
+
+  /** The ensembles above it serve on until their own updates, which may do without it, are in place. */
+  async #remove(id: string): Promise<void> {
+    // By then the rest of this poll's changes have begun.
+    await Promise.resolve();
+    const users = this.#repository.ensembles.servingUsersOf(id);
+    await Promise.all(users.map((user) => this.#busy.get(user)));
+    await this.#repository.unload([id]);
   }
 
   /** An ensemble's update may have failed only because it came before that of a part. */

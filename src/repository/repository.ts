@@ -89,6 +89,21 @@ export class Repository<Model extends Servable> {
     for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
   }
 
+  /**
+   * For a request that needs the model. A copy that has come meanwhile stays as it is. The ensembles above it
+   * are not waited for, since they may be waiting for the request's sender.
+   */
+  async loadIfAbsent(id: string): Promise<void> {
+    const round: Round = { loads: new Map(), followUps: [] };
+    try {
+      await this.#reconciler.inTurn(id, async () => {
+        if (!this.#reconciler.isServing(id)) await this.#loadInTurn(id, round, {}, true);
+      });
+    } finally {
+      void this.ensembles.follow(id);
+    }
+  }
+
   /** `withParts` also unloads the models that were loaded only for these. */
   async unload(ids: readonly string[], withParts = false, waiter?: string): Promise<void> {
     for (const id of ids) {

@@ -6,7 +6,7 @@ import { call, HEADER_LENGTH, infer, openSocket, readReplies, requestHead } from
 import { eventually } from "../support/shared-server.js";
 import { times } from "../support/tensors.js";
 import { config, parameter } from "../workers/models.js";
-import { adder, chain, END, START, STATEFUL, serveAdders } from "./adders.js";
+import { adder, adderVersion, chain, END, START, STATEFUL, serveAdders } from "./adders.js";
 import { serveTree } from "./support.js";
 
 const serveOnDemand = (tree, options) => serveAdders(tree, { modelControlMode: "on-demand", ...options });
@@ -89,6 +89,49 @@ test("first requests share one load, are bounded, and can be cancelled", async (
   expect(await Promise.all(waiting)).toEqual([2, 3, 4]);
   await closed;
   expect([server.began("m.setup"), server.began("m.execute").length]).toEqual([[1], 3]);
+});
+
+test("a first request does not undo a load call that came just before it", async () => {
+  const server = await serveOnDemand(adder("m", 1));
+  const at = await server.listen();
+  await server.loadModel("m");
+  const files = Object.entries(adderVersion("m", 1, 7)).map(([path, text]) => [
+    `file:${path.slice("m/".length)}`,
+    Buffer.from(text).toString("base64"),
+  ]);
+  const parameters = { config: JSON.stringify(server.modelConfig("m")), ...Object.fromEntries(files) };
+  await server.unloadModel("m");
+  const release = server.hold("m.setup");
+  const sent = call(at.http, "/v2/repository/models/m/load", { body: JSON.stringify({ parameters }) });
+  await eventually(() => server.began("m.setup")).toHaveLength(2);
+  const first = server.y("m");
+  // This shares the request's scan of the repository, or follows it.
+  await call(at.http, "/v2/models/m/ready");
+  release();
+  expect([(await sent).status, await first, await server.y("m")]).toEqual([200, 7, 7]);
+});
+
+test("a first request does not wait for the ensembles above its model", async () => {
+  const server = await serveOnDemand({ ...adders(["p", "slow"]), ...chain("e", ["p", "slow"]) });
+  await server.y("e");
+  await server.unloadModel("p");
+  await server.unloadModel("slow");
+  const releases = [server.hold("p.setup"), server.hold("slow.setup")];
+  const [part, whole] = [server.y("p"), server.y("e")];
+  onTestFinished(releases[1]);
+  await eventually(() => server.began("slow.setup")).toHaveLength(2);
+  releases[0]();
+  expect(await part).toBe(1);
+  releases[1]();
+  expect(await whole).toBe(2);
+});
+
+test("a model that loads while the server stops does not wait for a fuller batch", async () => {
+  const batching = "max_batch_size: 4 dynamic_batching { max_queue_delay_microseconds: 600000000 }";
+  const server = await serveOnDemand(adder("m", 1, batching), { exitTimeoutSecs: 5 });
+  const answer = server.infer("m", { x: { data: Int32Array.of(1), shape: [1, 1] } });
+  await server.close();
+  expect([...(await answer).outputs.y.data]).toEqual([2]);
 });
 
 test("a failed load fails its requests, spares readiness, and is not tried for each of them", async () => {

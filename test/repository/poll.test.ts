@@ -1,5 +1,5 @@
 import { renameSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { eventually } from "../support/shared-server.js";
 import { adder, adderConfig, adderVersion, chain, serveAdders } from "./adders.js";
 
@@ -90,4 +90,16 @@ test("an ensemble follows its parts, and its update may come before theirs", asy
   await server.answers("e", expect.stringContaining("'e' has no available versions"));
   server.edit({ ...adderConfig("p"), ...adderVersion("p", 1, 2) });
   await server.answers("e", 12);
+});
+
+test("parts that leave with an ensemble's update serve until it no longer needs them", async () => {
+  const server = await servePolled({ ...adder("p", 1), ...chain("inner", ["p"]), ...chain("e", ["inner"]) });
+  const release = server.hold("q.setup");
+  onTestFinished(release);
+  server.edit({ p: null, inner: null, ...adder("q", 2), ...chain("e", ["q"]) });
+  await eventually(() => server.began("q.setup")).toEqual([1]);
+  expect(await server.y("e")).toBe(1);
+  release();
+  await server.answers("e", 2);
+  await server.answers("p", expect.stringContaining("no available versions"));
 });
