@@ -142,17 +142,20 @@ class SampleReader {
   #checkNames(written: ModelWarmup, subject: string): void {
     const ports = this.#model.inputs;
     const stray = Object.keys(written.inputs).find((name) => !ports.has(name));
+    const missing = [...ports.values()].filter(({ name, optional }) => !optional && !written.inputs[name]);
     if (stray !== undefined) {
       const hint = this.#config.batch_input.some(({ target_name }) => target_name.includes(stray))
         ? " that a request brings: the server makes each batch_input"
         : didYouMean(stray, ports.keys()) || `; the model has ${[...ports.keys()].map(quote).join(", ")}`;
-      throw configError(
+      const fault = configError(
         written.inputs,
         stray,
         `${subject} lists ${quote(stray)}, which is not an input${hint}`,
       );
+      if (missing.length > 0) throw fault;
+      // Triton loads such a model, and the sample runs as well without it.
+      this.#log.warn(fault.message);
     }
-    const missing = [...ports.values()].filter(({ name, optional }) => !optional && !written.inputs[name]);
     if (missing.length > 0) {
       const names = missing.map(({ name }) => quote(name)).join(", ");
       throw configError(written, undefined, `${subject} leaves out the required input ${names}`);

@@ -79,8 +79,8 @@ describe("completion", () => {
   });
 
   it("leaves out the tensors that the server feeds", () => {
-    const text =
-      'sequence_batching { control_input { name: "C" } state { input_name: "I" output_name: "O" } }';
+    const text = `sequence_batching { control_input { name: "C" }
+      state { input_name: "I" output_name: "O" data_type: TYPE_FP32 dims: 1 } }`;
     const config = load(text, [X, tensor("C", [1]), tensor("I", [-1, 1])], [Y, tensor("O", [-1, 1])]);
     expect(config).toMatchObject({ input: [{ name: "X" }], output: [{ name: "Y" }] });
   });

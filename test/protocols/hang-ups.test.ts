@@ -21,6 +21,7 @@ import { int32Input, pattern, times } from "../support/tensors.js";
 const BUDGET = 16 << 20;
 /** What a request costs the queue beside its tensors. */
 const OVERHEAD = 1024;
+const JSON_LENGTH = 1024;
 
 const server = useServer([`--max-queue-bytes=${BUDGET}`, "--grpc-infer-response-compression-level=low"]);
 const channel = useGrpc(server);
@@ -88,14 +89,17 @@ describe("clients that leave at any moment harm nobody", () => {
     await Promise.all([...bystanders, misbehave().finally(() => (done = true))]);
   }
 
-  // This request fits only if not one byte of the budgets for receiving and for waiting is still taken.
   afterEach(async () => {
-    const bytes = Buffer.alloc(BUDGET - OVERHEAD);
-    const input = { name: "IN", datatype: "UINT8", shape: [1, bytes.length], bytes };
-    const request = inferRequest([input], BINARY_OUTPUT, OVERHEAD);
-    await eventually(async () => (await call(server.http, inferPath("echo_UINT8"), request)).status).toBe(
-      200,
-    );
+    const statusFor = async (bodyLength) => {
+      const bytes = Buffer.alloc(bodyLength - JSON_LENGTH);
+      const input = { name: "IN", datatype: "UINT8", shape: [1, bytes.length], bytes };
+      const request = inferRequest([input], BINARY_OUTPUT, JSON_LENGTH);
+      return (await call(server.http, inferPath("echo_UINT8"), request)).status;
+    };
+    // This is received, and only then found too large to queue, if not one byte for receiving is still taken.
+    await eventually(() => statusFor(BUDGET)).toBe(400);
+    // And this fits only if not one byte for waiting is.
+    await eventually(() => statusFor(BUDGET - OVERHEAD)).toBe(200);
   });
 
   test("over HTTP", async () => {

@@ -134,3 +134,29 @@ test("a model calls another that needs the same resource, and neither waits for 
   const calls = Array.from({ length: 30 }, (_, n) => server.y(n % 3 ? "outer" : "inner", x(n)));
   expect(await Promise.all(calls)).toEqual(calls.map((_, n) => 2 * n));
 });
+
+test("steps that are left no rows are skipped, and give empty outputs", async () => {
+  const port = (role, name, dims) => `${role} { name: "${name}" data_type: TYPE_FP32 dims: [${dims}] }`;
+  const server = await start({
+    "find/1/model.ts": model(`outputs: { y: { datatype: "FP32", dims: [-1, 2] } },
+      execute: ({ inputs }) => ({ y: Array(2 * inputs.x.data[0]).fill(1) })`),
+    "double/1/model.onnx": onnx("double"),
+    ...ensemble(
+      "a",
+      `input { name: "in" data_type: TYPE_INT32 dims: 1 } ${port("output", "out", [-1, 2])} ${port("output", "twice", [-1, 2])}
+      ${steps(["find x=in -> y=found", "double x=found -> y=half", "double x=half -> y=out", "double x=found -> y=twice"])}`,
+    ),
+  });
+  const client = await server.client();
+  const found = async (count) =>
+    Object.values((await client.infer("a", { in: x(count).x })).outputs).map(plain);
+  expect(await found(1)).toEqual([
+    { shape: [1, 2], data: [4, 4] },
+    { shape: [1, 2], data: [2, 2] },
+  ]);
+  expect(await found(0)).toEqual([
+    { shape: [0, 2], data: [] },
+    { shape: [0, 2], data: [] },
+  ]);
+  expect((await client.statistics("double")).model_stats[0].inference_count).toBe(3);
+});

@@ -13,6 +13,16 @@ function adapt({ datatype, shape, bytes, owner }: Tensor, wire: Wire): Tensor {
   return createTensor(wire.name, datatype, fits ? fitted : shape, bytes, owner);
 }
 
+/** What a step gives for a batch of no rows. */
+export function emptyTensor({ name, datatype, shape }: Wire): Tensor {
+  return createTensor(
+    name,
+    datatype,
+    shape.map((dim) => Math.max(dim, 0)),
+    new Uint8Array(0),
+  );
+}
+
 /** One pass through a layer: the tensors that it has so far. They are held until nothing more needs them. */
 export class Frame<Stream> {
   readonly parent: Frame<Stream> | undefined;

@@ -2,7 +2,8 @@
 import { configError, isWritten } from "../../config/location.js";
 import { splitsOversize } from "../../config/scheduling-options.js";
 import { backendDims } from "../../config/tensor-roles.js";
-import type { EnsembleStep, ModelConfig, ModelTensor } from "../../config/types.js";
+import { datatypeOf, type EnsembleStep, type ModelConfig, type ModelTensor } from "../../config/types.js";
+import type { Datatype } from "../../core/datatype.js";
 import { messageOf, quote } from "../../core/error.js";
 import { didYouMean } from "../../core/suggest.js";
 import { formatShape } from "../../core/tensor.js";
@@ -16,6 +17,7 @@ export interface Wire {
   readonly tensor: number;
   /** As that model takes or gives it, with -1 for the batch if it batches. */
   readonly shape: readonly number[];
+  readonly datatype: Datatype;
 }
 
 export interface Step {
@@ -24,6 +26,7 @@ export interface Step {
   readonly version: number;
   readonly inputs: readonly Wire[];
   readonly outputs: readonly Wire[];
+  readonly batches: boolean;
   readonly decoupled: boolean;
   /** The decoupled step for each of whose responses this one runs, if any. */
   readonly stream: Step | undefined;
@@ -63,6 +66,10 @@ interface Draft {
 
 function endOf(owner: string, config: ModelConfig, declared: ModelTensor, dims = declared.dims): End {
   return { owner, declared, dims, shape: config.max_batch_size > 0 ? [-1, ...dims] : dims };
+}
+
+function wireOf({ declared, shape }: End, tensor: number): Wire {
+  return { name: declared.name, tensor, shape, datatype: datatypeOf(declared.data_type) };
 }
 
 function couldMatch(a: readonly number[], b: readonly number[]): boolean {
@@ -126,7 +133,7 @@ class GraphBuilder {
     }
     const tensor = this.#producers.push(undefined) - 1;
     this.#sources.set(name, { ...end, tensor, step, used: false });
-    return { name: end.declared.name, tensor, shape: end.shape };
+    return wireOf(end, tensor);
   }
 
   #consume(name: string, end: End, node: object, field: string): Wire {
@@ -154,7 +161,7 @@ class GraphBuilder {
       throw mismatch("shape", formatShape(source.shape), formatShape(end.shape));
     }
     source.used = true;
-    return { name: end.declared.name, tensor: source.tensor, shape: end.shape };
+    return wireOf(end, source.tensor);
   }
 
   /** `path` holds the steps that wait for this one to be built. */
@@ -185,7 +192,17 @@ class GraphBuilder {
     }
     const { model_name: modelName, model_version: version } = written;
     const decoupled = part.model_transaction_policy?.decoupled ?? false;
-    draft.built = { index: this.#steps.length, modelName, version, inputs, outputs, decoupled, stream };
+    const batches = part.max_batch_size > 0;
+    draft.built = {
+      index: this.#steps.length,
+      modelName,
+      version,
+      inputs,
+      outputs,
+      batches,
+      decoupled,
+      stream,
+    };
     this.#steps.push(draft.built);
     for (const { tensor } of outputs) this.#producers[tensor] = draft.built;
     return draft.built;

@@ -5,7 +5,7 @@ import { NesoError, toNesoError } from "../../core/error.js";
 import type { Execution } from "../../core/host.js";
 import type { InferCall, InferRequest, InferResponse, Parameters, ResponseSink } from "../../core/request.js";
 import { FOR_A_CLIENT, isForModel, type Job } from "../scheduler.js";
-import { Frame as AnyFrame } from "./frame.js";
+import { Frame as AnyFrame, emptyTensor } from "./frame.js";
 import type { Entrant, Gate } from "./gate.js";
 import type { Graph } from "./graph.js";
 import type { Route, Stage } from "./route.js";
@@ -121,6 +121,18 @@ export class Run implements TaskListener {
   }
 
   responded(step: StepCall, response: InferResponse | undefined, final: boolean): boolean {
+    this.#take(step, response, final);
+    this.advance();
+    if (step.state === "ended" || this.#mayProduce(step)) return true;
+    this.#paused = (this.#paused ?? new Set()).add(step);
+    return false;
+  }
+
+  #take(
+    step: StepCall,
+    response: Pick<InferResponse, "outputs" | "parameters"> | undefined,
+    final: boolean,
+  ): void {
     const { frame, stage } = step;
     if (response && (!stage.inner || response.outputs.length > 0)) {
       const target: Frame = stage.inner ? new AnyFrame(stage.inner, frame) : frame;
@@ -137,10 +149,6 @@ export class Run implements TaskListener {
       this.#startStages(target, ready);
     }
     if (final) this.#close(step);
-    this.advance();
-    if (step.state === "ended" || this.#mayProduce(step)) return true;
-    this.#paused = (this.#paused ?? new Set()).add(step);
-    return false;
   }
 
   failed(step: StepCall, error: NesoError): void {
@@ -265,12 +273,23 @@ export class Run implements TaskListener {
     const { frame, stage } = call;
     const { step } = stage;
     const { id, parameters, controls, holds = FOR_A_CLIENT } = this.job;
+    const inputs = frame.tensorsFor(step.inputs);
+    // A detector that finds nothing leaves its classifier no rows, and no model takes a batch of none.
+    if (step.batches && inputs.length > 0 && inputs.every(({ shape }) => shape[0] === 0)) {
+      frame.used(stage);
+      this.#take(
+        call,
+        stage.inner ? undefined : { outputs: stage.outputs.map(emptyTensor), parameters: undefined },
+        true,
+      );
+      return;
+    }
     const request: InferRequest = {
       modelName: step.modelName,
       modelVersion: step.version,
       id,
       parameters,
-      inputs: frame.tensorsFor(step.inputs),
+      inputs,
       outputs: stage.requested,
       plainParameters: true,
       controls: frame.controlsFor(stage) ?? controls,
