@@ -39,7 +39,8 @@ async function leave(status: number): Promise<never> {
   return exitByForce(status);
 }
 
-function stopOnSignal(started: () => Server | undefined, log: Log): void {
+/** Gives a test of whether a signal has come. */
+function stopOnSignal(started: () => Server | undefined, log: Log): () => boolean {
   let firstAt: number | undefined;
   const stop = async (signal: string): Promise<void> => {
     if (firstAt !== undefined) {
@@ -57,12 +58,13 @@ function stopOnSignal(started: () => Server | undefined, log: Log): void {
     await leave(0);
   };
   process.on("SIGTERM", stop).on("SIGINT", stop);
+  return () => firstAt !== undefined;
 }
 
 async function serve(file: string | undefined, flags: ServeFlags, command: Command): Promise<void> {
   const log = createLog(logSettings(flags));
   let server: Server | undefined;
-  stopOnSignal(() => server, log);
+  const isStopping = stopOnSignal(() => server, log);
   try {
     const options = optionsFrom(file, flags, command);
     for (const warning of reviewTritonFlags(command)) log.warn(warning);
@@ -78,6 +80,8 @@ async function serve(file: string | undefined, flags: ServeFlags, command: Comma
       log.warn("no model is being served");
     if (example && http) log.info(`Try it:\n${curlExample(http, server.modelMetadata(example.name))}`);
   } catch (error) {
+    // A start that a signal cut short has not failed.
+    if (isStopping()) return;
     // Whoever reads the log must find the cause there, and whoever watches the terminal must too.
     const logIsJson = flags.logFormat === "json";
     if (logIsJson || flags.logFile !== undefined) log.error(messageOf(error));
