@@ -3,7 +3,10 @@ import type { Job } from "./scheduler.js";
 
 export const MAX_QUEUED_REQUESTS = 65_536;
 
-/** A queue this long is full, unless it is moving so fast that this is only a burst. */
+/**
+ * A queue this long is full, unless it is moving so fast that this is only a burst. It is also as many as one
+ * gRPC stream may have open, so a job that pours its data down a stream is slowed and never refused.
+ */
 export const CROWDED_REQUESTS = 1024;
 export const CROWDED_WAIT_MS = 250;
 
