@@ -35,6 +35,7 @@ export function simulate({
   from = 2000,
   until = 12_000,
   burst = 0,
+  elements = 16,
 }) {
   const random = seeded(7);
   const clock = new FakeClock();
@@ -54,7 +55,7 @@ export function simulate({
   const jobs = [];
   function send(time) {
     clock.advanceTo(time);
-    const rowSize = lengths === "equal" ? 16 : sentenceLength(random);
+    const rowSize = lengths === "equal" ? elements : sentenceLength(random);
     const job = {
       rows: 1,
       rowSize,

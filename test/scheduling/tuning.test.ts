@@ -142,12 +142,25 @@ describe("a latency target", () => {
   });
 });
 
-test("a burst is shared between free instances, unless a batch costs much the same whatever its size", () => {
+test("a burst is shared out, unless a batch costs much the same whatever its size", () => {
   const firstOfBurst = (cost) => {
     const rate = (time) => (time < 3000 ? 300 : 1);
     const config = "max_batch_size: 32 dynamic_batching {}";
-    return simulate({ config, cost, instances: 2, rate, from: 3900, until: 3500, burst: 12 }).batches[0]
+    return simulate({ config, cost, instances: 2, rate, from: 3900, until: 3500, burst: 24 }).batches[0]
       .length;
   };
-  expect([firstOfBurst(TRANSFORMER), firstOfBurst(ACCELERATOR)]).toEqual([6, 12]);
+  expect([firstOfBurst(TRANSFORMER), firstOfBurst(ACCELERATOR)]).toEqual([8, 24]);
+});
+
+test("large inputs run alone where the model is quicker than they can come, and together where it is not", () => {
+  const firstOfBurst = (ms) => {
+    const settings = {
+      config: "max_batch_size: 8 dynamic_batching {}",
+      rate: () => 50,
+      from: 3900,
+      until: 3500,
+    };
+    return simulate({ ...settings, cost: () => ms, elements: 150_528, burst: 8 }).batches[0].length;
+  };
+  expect([firstOfBurst(0.1), firstOfBurst(5)]).toEqual([1, 8]);
 });

@@ -10,7 +10,7 @@ import type { JoinedInputs } from "../join.js";
 import type { RunCallback, TensorRunner } from "../joined-instance.js";
 import { ortApi } from "./c-api.js";
 import { PreparedRun } from "./prepared-run.js";
-import type { RunJob, RunResult, runSession } from "./run.js";
+import { type RunJob, type RunResult, runSession } from "./run.js";
 import type { OpenedSession, SessionHandles } from "./session.js";
 import { nativeTensor } from "./values.js";
 
@@ -84,36 +84,48 @@ export class OnnxRunner implements TensorRunner {
   run(joined: JoinedInputs, outputNames: readonly string[], done: RunCallback): void {
     const inputs = joined.tensors;
     const cost = this.#policy?.costOf(inputs, outputNames);
-    if (cost?.prepared === undefined || !cost.isCheap) {
+    // A large input is run where it lies, since a prepared run would copy it.
+    const isLarge = totalLength(inputs) > LARGEST_PREPARED_RUN && joined.pendingCopies.length === 0;
+    if (!cost?.isCheap || !(cost.prepared || isLarge)) {
       this.#runOnThread(joined, outputNames, cost, done);
       return;
     }
     let outputs: Tensor[];
     try {
-      outputs = cost.prepared.run(inputs);
+      if (cost.prepared) {
+        outputs = cost.prepared.run(inputs);
+        cost.record(cost.prepared.elapsedMs);
+      } else {
+        const result = runSession(this.#jobFor(joined, outputNames), []);
+        outputs = takeOutputs(result, outputNames);
+        cost.record(result.elapsedMs);
+      }
     } catch (thrown) {
       done(describeFailure(toNesoError(thrown), this.#modelName, inputs), []);
       return;
     }
-    cost.record(cost.prepared.elapsedMs);
     done(undefined, outputs);
   }
 
+  #jobFor({ tensors, pendingCopies }: JoinedInputs, outputNames: readonly string[]): RunJob {
+    return {
+      ...this.#handles,
+      pendingCopies,
+      inputNames: tensors.map((input) => input.name),
+      inputs: tensors.map((input) => nativeTensor(input, this.#scalarInputs)),
+      outputNames,
+    };
+  }
+
   #runOnThread(
-    { tensors: inputs, pendingCopies }: JoinedInputs,
+    joined: JoinedInputs,
     outputNames: readonly string[],
     cost: RunCost<PreparedRun> | undefined,
     done: RunCallback,
   ): void {
-    const job: RunJob = {
-      ...this.#handles,
-      pendingCopies,
-      inputNames: inputs.map((input) => input.name),
-      inputs: inputs.map((input) => nativeTensor(input, this.#scalarInputs)),
-      outputNames,
-    };
+    const inputs = joined.tensors;
     // This closure also keeps the inputs referenced for as long as native code can see them.
-    runOnThread.call(job, (error, result) => {
+    runOnThread.call(this.#jobFor(joined, outputNames), (error, result) => {
       if (error) {
         done(describeFailure(error, this.#modelName, inputs), []);
         return;

@@ -82,9 +82,11 @@ export class GrpcCall implements FrameReceiver {
     stream.on("close", () => {
       this.#frames.discard();
       if (this.#deadline !== undefined) clearTimeout(this.#deadline);
-      if (this.#finished) return;
+      const unfinished = this.#finished ? undefined : this.#handler;
       this.#finished = true;
-      handler.cancelled();
+      // Node's stream lasts until a full collection, and would keep the whole request alive with it.
+      this.#handler = undefined;
+      unfinished?.cancelled();
     });
     if (this.#timeoutMs !== undefined) this.#setDeadline(this.#timeoutMs);
     if (handler.drained === undefined) return;

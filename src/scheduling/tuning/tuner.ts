@@ -12,10 +12,6 @@ import { cheapestGroup, workOf } from "./padded-groups.js";
 const MOST_CANDIDATES = 128;
 const MOST_LOOKED_AT = 512;
 
-/** Instances share the work only while a batch's fixed cost is under this part of the whole. */
-const SHARING_PAYS_BELOW = 0.25;
-/** Below this, the hop to a second instance costs about what it saves. */
-const SHORTEST_SHARED_MS = 0.5;
 /** The first batches are slow and unlike the rest, so nothing is left behind on their word. */
 const BATCHES_TO_LEARN = 16;
 
@@ -24,7 +20,7 @@ export class Tuner {
   slots = 0;
   readonly #queue: JobQueue;
   readonly #curve = new CostCurve();
-  readonly #overlap = new Overlap();
+  readonly #overlap = new Overlap(this.#curve);
   readonly #target: LatencyTarget | undefined;
   #finishedBatches = 0;
   #runningBatches = 0;
@@ -51,7 +47,10 @@ export class Tuner {
       return plan;
     }
     if (pads) plan = this.#paddedGroup(first, limits, instance);
-    if (limits.sizeIsOurs && plan.length > 1) plan.length = Math.min(plan.length, this.#fairShare(plan));
+    if (limits.sizeIsOurs && plan.length > 1 && this.#finishedBatches >= BATCHES_TO_LEARN) {
+      const most = this.#overlap.mostRequests(this.slots, this.#queue.length, workOf(plan) / plan.length);
+      if (plan.length > most) plan.length = most;
+    }
 
     const target = this.#target;
     // A request that has begun to answer is seen through.
@@ -89,17 +88,6 @@ export class Tuner {
     this.#target?.finished(jobs, now);
     // A run on the event loop is too short to be worth the arithmetic, unless a decision rests on it.
     if (!ranOnLoop || this.#target || jobs[0]!.padKey !== undefined) this.#curve.record(workOf(jobs), ms);
-  }
-
-  /** The most requests that a batch should take, so that neither an instance nor the event loop idles. */
-  #fairShare(plan: readonly Job[]): number {
-    if (this.#finishedBatches < BATCHES_TO_LEARN) return Infinity;
-    const waiting = this.#queue.length;
-    const overlapping = this.#overlap.mostRequests(this.slots, waiting);
-    const free = this.slots - this.#runningBatches;
-    const wholeMs = free > 1 ? this.#curve.predict(workOf(plan)) : 0;
-    const shares = wholeMs > SHORTEST_SHARED_MS && this.#curve.fixedMs < SHARING_PAYS_BELOW * wholeMs;
-    return shares ? Math.min(overlapping, Math.ceil(waiting / free)) : overlapping;
   }
 
   #paddedGroup(first: Job, { maxRows, preferredRows }: BatchLimits, instance: object): Job[] {
