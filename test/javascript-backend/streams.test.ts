@@ -54,11 +54,13 @@ test("a stream reaches a gRPC client and another model whole, or up to its error
 test("a stream waits for a reader that takes nothing, and is closed when that reader's request ends", async () => {
   const server = await start({
     "counter/1/model.js": COUNTER,
+    // Another model, because a second call to the same one widens the first's window until it is answered.
+    "pacer/1/model.js": COUNTER,
     "idler/1/model.js": model(`async execute({ inputs, inferStream }) {
       await inferStream("counter", inputs)[Symbol.asyncIterator]().next();
       // Unless it is held back, the first stream keeps step with this one.
       let y = 0;
-      for await (const _ of inferStream("counter", { x: { data: Int32Array.of(2000) } })) y++;
+      for await (const _ of inferStream("pacer", { x: { data: Int32Array.of(2000) } })) y++;
       return { y };
     }`),
   });
