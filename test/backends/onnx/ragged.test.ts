@@ -6,7 +6,8 @@ import { statistics } from "../../support/http.js";
 import { times } from "../../support/tensors.js";
 import { floats, serveModel } from "./models.js";
 
-const BATCHED = "max_batch_size: 8 dynamic_batching {} instance_group { count: 1 }";
+// With a size written down, the batcher does not pick its own by the time that batches take.
+const BATCHED = "max_batch_size: 8 dynamic_batching { preferred_batch_size: 8 } instance_group { count: 1 }";
 const ragged = (type, rest = "dims: -1") =>
   `${BATCHED} input { name: "x" data_type: TYPE_${type} ${rest} allow_ragged_batch: true }`;
 const output = (name, type, rest) => ` output { name: "${name}" data_type: TYPE_${type} ${rest} }`;

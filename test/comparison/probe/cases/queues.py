@@ -27,7 +27,8 @@ def batcher(name, settings, config="", size=2, **others):
 
 LEVELLED = batcher(
     "levelled",
-    f"priority_levels: {FIXED} default_priority_level: {USUAL} "
+    # With a size written down, Neso does not pick its own by the time that batches take.
+    f"preferred_batch_size: 2 priority_levels: {FIXED} default_priority_level: {USUAL} "
     + " ".join(f"priority_queue_policy {{ key: {n} value {{ {text} }} }}" for n, text in POLICIES.items()),
     ports=port("input", "X") + port("input", "W", more="optional: true") + Y,
 )
