@@ -89,11 +89,14 @@ const BYTES = Buffer.alloc(100_000, 7);
 async function flood(stream) {
   const before = await successes("echo_UINT8");
   const input = { name: "IN", datatype: "UINT8", shape: [1, BYTES.length], bytes: BYTES };
-  for (let i = 0; i < FLOOD; i++) stream.send(inferMessage("echo_UINT8", [input], { id: String(i) }));
   let count = 0;
-  for (let still = 0; still < 20; still++) {
-    const now = (await successes("echo_UINT8")) - before;
-    if (now !== count || now === 0) [count, still] = [now, 0];
+  // A few at a time: it is answers that stop the reading, so a flood could all be read before the first.
+  for (let sent = 0; sent < FLOOD; ) {
+    for (let i = 0; i < 10; i++) stream.send(inferMessage("echo_UINT8", [input], { id: String(sent++) }));
+    for (let still = 0; still < 20 && count < sent; still++) {
+      const now = (await successes("echo_UINT8")) - before;
+      if (now !== count || now === 0) [count, still] = [now, 0];
+    }
   }
   return count;
 }
