@@ -35,6 +35,11 @@ export function cancellation(): NesoError {
   return new NesoError("cancelled", "the request was cancelled");
 }
 
+export function unlessRefused<Result>(result: Result | NesoError): Result {
+  if (result instanceof NesoError) throw result;
+  return result;
+}
+
 export function messageOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);
 }

@@ -102,8 +102,8 @@ export class Call implements Job, InferCall, GraphCall {
   }
 
   /** No queue would take it, so this is all that happens to it. */
-  turnedAway(thrown: unknown): void {
-    this.trace?.failed(toNesoError(thrown));
+  turnedAway(error: NesoError): void {
+    this.trace?.failed(error);
     this.trace?.ended(this.arrival);
   }
 

@@ -1,5 +1,5 @@
 import type { ModelConfig } from "../config/types.js";
-import { invalidArgument, NesoError, quote } from "../core/error.js";
+import { invalidArgument, NesoError, quote, unlessRefused } from "../core/error.js";
 import type { ModelHost } from "../core/host.js";
 import type { ModelMetadata, ServerMetadata } from "../core/metadata.js";
 import { type InferCall, type InferRequest, LATEST_VERSION, type ResponseSink } from "../core/request.js";
@@ -48,6 +48,13 @@ const EXTENSIONS = [
   "trace",
   "logging",
 ];
+
+function naming({ id }: InferRequest, { code, message }: NesoError): NesoError {
+  return new NesoError(
+    code,
+    `[request id: ${id === "" ? "<id_unknown>" : quote(id).slice(1, -1)}] ${message}`,
+  );
+}
 
 /** The one API that protocols and the embedding program use. */
 export class Engine {
@@ -144,6 +151,14 @@ export class Engine {
    * The request's tensors are borrowed for this call.
    */
   infer(request: InferRequest, sink: ResponseSink): InferCall {
+    return unlessRefused(this.offer(request, sink));
+  }
+
+  /**
+   * As `infer`, but may give a refusal instead of throwing it. An overloaded server refuses thousands of
+   * requests a second, and throwing each up to its protocol is a tenth of that work.
+   */
+  offer(request: InferRequest, sink: ResponseSink): InferCall | NesoError {
     if (this.#state === "stopped") throw new NesoError("unavailable", "Server is stopping");
     if (!this.mustWaitFor(request.modelName)) return this.#submit(request, sink);
     return this.#inferOnceLoaded(request, sink);
@@ -172,21 +187,21 @@ export class Engine {
   #inferOnceLoaded(
     request: InferRequest,
     sink: ResponseSink,
-    submit = () => this.#submit(request, sink),
+    submit = () => unlessRefused(this.#submit(request, sink)),
     from?: string,
   ): InferCall {
     const join = (waiter: Waiter) => this.#firstRequests!.add(request.modelName, waiter, from);
     return new WaitingCall(request, sink, this.#options.queueBudget, submit, join);
   }
 
-  #submit(request: InferRequest, sink: ResponseSink): InferCall {
+  #submit(request: InferRequest, sink: ResponseSink): InferCall | NesoError {
     const model = this.#router.route(request);
     try {
-      return model.infer(request, sink);
+      const call = model.offer(request, sink);
+      return call instanceof NesoError ? naming(request, call) : call;
     } catch (error) {
       if (!(error instanceof NesoError)) throw error;
-      const id = request.id === "" ? "<id_unknown>" : quote(request.id).slice(1, -1);
-      throw new NesoError(error.code, `[request id: ${id}] ${error.message}`);
+      return naming(request, error);
     }
   }
 

@@ -5,7 +5,7 @@ import type { InstanceGroup, ModelConfig } from "../config/types.js";
 import { validateConfig } from "../config/validate.js";
 import { ByteBudget } from "../core/byte-budget.js";
 import type { Clock } from "../core/clock.js";
-import { invalidArgument, NesoError } from "../core/error.js";
+import { invalidArgument, NesoError, toNesoError, unlessRefused } from "../core/error.js";
 import type { Execution } from "../core/host.js";
 import { retainAll } from "../core/owner.js";
 import type { InferRequest, InferResponse, Parameters, ResponseSink } from "../core/request.js";
@@ -146,6 +146,19 @@ export class ServedModel implements Servable, MeasuredModel {
 
   /** As `infer`, unseen by any shadow. */
   admit(request: InferRequest, sink: ResponseSink, holds?: readonly Execution[]): Call {
+    return unlessRefused(this.#offer(request, sink, holds));
+  }
+
+  /** As `infer`, but may give the queue's refusal instead of throwing it. */
+  offer(request: InferRequest, sink: ResponseSink): Call | NesoError {
+    return this.shadow ? this.infer(request, sink) : this.#offer(request, sink, undefined);
+  }
+
+  #offer(
+    request: InferRequest,
+    sink: ResponseSink,
+    holds: readonly Execution[] | undefined,
+  ): Call | NesoError {
     if (this.decoupled && !sink.streaming) {
       throw new NesoError(
         "unsupported",
@@ -156,12 +169,11 @@ export class ServedModel implements Servable, MeasuredModel {
     const call = new Call(this, request, checkRequest(request, this.interface), sink, holds);
     const { inputs } = call;
     const begun = this.sequences && call.controls?.get("sequence_start") && call.sequenceId;
-    try {
-      this.#enqueue(call);
-    } catch (error) {
+    const refusal = this.#enqueue(call);
+    if (refusal) {
       this.stats.recordFailure("REJECTED", 0, call.arrival);
-      call.turnedAway(error);
-      throw error;
+      call.turnedAway(refusal);
+      return refusal;
     }
     retainAll(inputs);
     this.#holders++;
@@ -203,7 +215,7 @@ export class ServedModel implements Servable, MeasuredModel {
     this.#hasSequences = false;
   }
 
-  #enqueue(call: Call): void {
+  #enqueue(call: Call): NesoError | undefined {
     const { queueBudget } = this.#parts;
     // Work that has already been accepted gets room beyond the bound, so that new work is refused first.
     const sequence = this.sequences && call.controls?.get("sequence_id");
@@ -211,7 +223,7 @@ export class ServedModel implements Servable, MeasuredModel {
     if (!queueBudget.take(call.queuedBytes, isUnderWay ? queueBudget.limit : 0)) {
       const limit = `${queueBudget.limit} bytes (--max-queue-bytes)`;
       // Trying again cannot help a request that would not fit in an empty queue.
-      throw call.queuedBytes > queueBudget.limit
+      return call.queuedBytes > queueBudget.limit
         ? invalidArgument(
             `the request to model '${this.config.name}' is larger than the whole queue: ${limit}`,
           )
@@ -219,8 +231,11 @@ export class ServedModel implements Servable, MeasuredModel {
     }
     try {
       this.#scheduler.enqueue(call);
+      return undefined;
     } catch (error) {
       queueBudget.give(call.queuedBytes);
+      if (error instanceof NesoError) return error;
+      call.turnedAway(toNesoError(error));
       throw error;
     }
   }

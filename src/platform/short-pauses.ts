@@ -9,8 +9,23 @@ const V8_THREADS = 5;
 const NICER_BY = 10;
 const NICEST = 19;
 
+const REFUSALS_BETWEEN_COLLECTIONS = 512;
+const MS_BETWEEN_COLLECTIONS = 1000;
+/** Of the growth that V8 would wait for, so a large heap is still marked less often than a small one. */
+const EARLY_PERCENT = 8;
+const EARLY_FLAG = "--incremental-marking-hard-trigger";
+/** Long enough for V8 to look at the flag. Left on, it would mark the heap for every few large tensors. */
+const EARLY_FOR_MS = 50;
+
+let refusalsDue = Infinity;
+let collectedAt = -Infinity;
+
+function isGiven(flag: RegExp): boolean {
+  return process.execArgv.some((argument) => flag.test(argument));
+}
+
 function setUnlessGiven(flag: string, given: RegExp): void {
-  if (!process.execArgv.some((argument) => given.test(argument))) setFlagsFromString(flag);
+  if (!isGiven(given)) setFlagsFromString(flag);
 }
 
 /** They mark and compile for tens of milliseconds at a time, and would take half of the loop's core. */
@@ -35,6 +50,19 @@ export function shortenPauses(): void {
   setUnlessGiven("--heap-growing-percent=60", /^--heap.growing.percent/);
   // The holes that those strings leave are soon filled again, and closing them was half of each pause.
   setUnlessGiven("--no-compact", /^--(no.?)?compact$/);
+  if (!isGiven(/^--incremental.marking.(hard|soft).trigger/)) refusalsDue = REFUSALS_BETWEEN_COLLECTIONS;
   putHelpersBehindTheLoop();
   void reserveDescriptors();
+}
+
+/**
+ * Tells of an HTTP/2 call that was refused for overload. Its header strings have left the cache by the time of
+ * V8's next full collection, and starting those sooner halves their pauses. The marking stays incremental.
+ */
+export function noteRefusedCall(): void {
+  if (--refusalsDue > 0 || performance.now() - collectedAt < MS_BETWEEN_COLLECTIONS) return;
+  refusalsDue = REFUSALS_BETWEEN_COLLECTIONS;
+  collectedAt = performance.now();
+  setFlagsFromString(`${EARLY_FLAG}=${EARLY_PERCENT}`);
+  setTimeout(() => setFlagsFromString(`${EARLY_FLAG}=0`), EARLY_FOR_MS).unref();
 }

@@ -11,6 +11,7 @@ import type { Log } from "../../core/log.js";
 import { type OwnedBytes, releaseAll, retainAll } from "../../core/owner.js";
 import type { InferRequest } from "../../core/request.js";
 import { CopiedReads } from "../../platform/garbage.js";
+import { noteRefusedCall } from "../../platform/short-pauses.js";
 import type { Tracer } from "../../telemetry/tracing/tracer.js";
 import type { Visit } from "../../telemetry/tracing/visit.js";
 import { FrameReader, type FrameReceiver } from "../../wire/grpc-framing.js";
@@ -334,6 +335,7 @@ export class GrpcCall implements FrameReceiver {
   }
 
   #failure(status: number, message: string): OutgoingHttpHeaders {
+    if (status === GRPC_STATUS.unavailable) noteRefusedCall();
     this.visit?.failed(message);
     this.#context.log.debug(`${this.headers[":path"]} failed: ${message}`);
     return { "grpc-status": String(status), "grpc-message": encodeStatusMessage(message) };

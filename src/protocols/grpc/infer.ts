@@ -1,4 +1,4 @@
-import type { NesoError } from "../../core/error.js";
+import { NesoError } from "../../core/error.js";
 import type { OwnedBytes } from "../../core/owner.js";
 import type { InferCall, InferResponse, ResponseSink } from "../../core/request.js";
 import { messageLimit } from "../../wire/grpc-framing.js";
@@ -33,9 +33,11 @@ export class UnaryInfer implements CallHandler, ResponseSink {
     const request = this.#call.admitRequest(decoded);
     request.parameters?.delete(EMPTY_FINAL);
     this.#call.visit?.follow(request);
-    this.#inference = request.shared
+    const inference = request.shared
       ? inferShared(this.#context, request, request.shared, this, this.#call.caller)
-      : engine.infer(request, this);
+      : engine.offer(request, this);
+    if (inference instanceof NesoError) this.fail(inference);
+    else this.#inference = inference;
   }
 
   end(): void {

@@ -1,4 +1,4 @@
-import { invalidArgument, type NesoError, quote } from "../../core/error.js";
+import { invalidArgument, NesoError, quote } from "../../core/error.js";
 import { type OwnedBytes, releaseAll } from "../../core/owner.js";
 import { parseInteger } from "../../core/parse-text.js";
 import type { InferResponse, ResponseSink } from "../../core/request.js";
@@ -139,8 +139,9 @@ class InferExchange implements BodyReader, ResponseSink {
     this.#exchange.visit?.follow(request);
     const call = shared
       ? inferShared(context, request, shared, this, this.#exchange.caller)
-      : context.engine.infer(request, this);
-    this.#exchange.onHangUp(() => call.cancel());
+      : context.engine.offer(request, this);
+    if (call instanceof NesoError) this.fail(call);
+    else this.#exchange.onHangUp(() => call.cancel());
   }
 
   send(response: InferResponse): boolean {
