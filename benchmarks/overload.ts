@@ -2,6 +2,7 @@
 import { Command, Option } from "commander";
 import { ensurePython } from "../scripts/python-environment.js";
 import { reserveDescriptors } from "../src/platform/descriptor-table.js";
+import { putHelpersBehindTheLoop } from "../src/platform/short-pauses.js";
 import type { Layout } from "./models.js";
 import { parseCount, parseLayout, parsePositive } from "./options.js";
 import { measureOverload, type OverloadOptions, PROTOCOLS, type ProtocolResult } from "./overload/measure.js";
@@ -27,6 +28,8 @@ const options = new Command("npm run bench:overload --")
 
 ensurePython();
 await reserveDescriptors();
+// Or the generator's compiler and collector would be four more threads that take the server's core.
+putHelpersBehindTheLoop();
 const model = await installModel(options.layout);
 const results: ProtocolResult[] = [];
 for (const protocol of options.protocol ? [options.protocol] : PROTOCOLS) {

@@ -29,7 +29,7 @@ function setUnlessGiven(flag: string, given: RegExp): void {
 }
 
 /** They mark and compile for tens of milliseconds at a time, and would take half of the loop's core. */
-function putHelpersBehindTheLoop(): void {
+export function putHelpersBehindTheLoop(): void {
   // With another count, some of the first threads would be those that read files and compress.
   if (/--v8.pool.size/.test(`${process.execArgv} ${process.env.NODE_OPTIONS}`)) return;
   try {

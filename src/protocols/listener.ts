@@ -107,7 +107,7 @@ function trackSockets(server: Server): Set<Socket> {
   const sockets = new Set<Socket>();
   const track = (socket: Socket) => {
     sockets.add(socket);
-    socket.once("close", () => sockets.delete(socket));
+    socket.on("close", () => sockets.delete(socket));
   };
   server.prependListener("connection", (socket: Socket) =>
     track(socket.setKeepAlive(true, TCP_KEEPALIVE_MS)),

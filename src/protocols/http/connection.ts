@@ -15,7 +15,7 @@ export class Connection {
 
   constructor(socket: Socket) {
     this.#socket = socket;
-    socket.once("close", () => {
+    socket.on("close", () => {
       this.#first?.();
       for (const callback of this.#others ?? []) callback();
     });

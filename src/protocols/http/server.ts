@@ -84,7 +84,7 @@ export function serveHttp(
     : createServer(settings, listener);
   (server as Server).on(connectionEvent(server), (socket: Socket) => {
     connections.set(socket, new Connection(socket));
-    socket.once("close", () => connections.delete(socket));
+    socket.on("close", () => connections.delete(socket));
   });
 
   const sweep = (now: number, isCrowded: boolean) => {
