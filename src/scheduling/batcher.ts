@@ -9,6 +9,8 @@ const LONGEST_DISPATCH_MS = 5;
 
 /** While requests come one at a time, a run this short costs less than waiting to see if more will. */
 const QUICK_RUN_MS = 0.05;
+/** Waiting for the turn's end just to count its requests costs too, so after this many lone ones as many go uncounted. */
+const LONE_STREAK = 16;
 
 /**
  * The default scheduler and the dynamic batcher: one queue, from which each free instance pulls a batch.
@@ -28,9 +30,10 @@ export class Batcher implements InstanceScheduler {
   #limits: BatchLimits;
   #dispatchPending = false;
   #dispatching = false;
-  /** Requests in this turn of the event loop, and whether the last turn with any had just one. */
+  /** Requests in this turn of the event loop, and how many turns in a row have had just one. */
   #arrivals = 0;
-  #arrivingAlone = false;
+  #loneTurns = 0;
+  #uncounted = 0;
   #quick = false;
 
   constructor(limits: BatchLimits, rules: QueueRules, clock: Clock, observer: BatchObserver) {
@@ -65,7 +68,12 @@ export class Batcher implements InstanceScheduler {
     this.#tuner.admit(job);
     this.#queue.admit(job);
     if (this.#free.length === 0) return;
-    if (this.#arrivals++ === 0 && this.#arrivingAlone && this.#quick) this.#clock.beforeIo(this.wake);
+    if (this.#uncounted > 0 && this.#quick) {
+      this.#uncounted--;
+      this.#clock.beforeIo(this.wake);
+      return;
+    }
+    if (this.#arrivals++ === 0 && this.#loneTurns > 0 && this.#quick) this.#clock.beforeIo(this.wake);
     this.#dispatchAfterIo();
   }
 
@@ -97,7 +105,8 @@ export class Batcher implements InstanceScheduler {
 
   readonly #afterIo = (): void => {
     this.#dispatchPending = false;
-    this.#arrivingAlone = this.#arrivals === 1;
+    this.#loneTurns = this.#arrivals === 1 ? Math.min(this.#loneTurns + 1, LONE_STREAK) : 0;
+    this.#uncounted = this.#loneTurns === LONE_STREAK ? LONE_STREAK : 0;
     this.#arrivals = 0;
     this.wake();
   };

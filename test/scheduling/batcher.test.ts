@@ -155,6 +155,27 @@ describe("runs on the event loop", () => {
     }
     expect(ran()).toEqual([[0], [1], [2, 3], [4, 5, 6]]);
   });
+
+  test.each([16, 25, 33, 100])("after %i lone requests, at most 17 of a crowd run alone", (lone) => {
+    const { add, clock, ran } = createRig({ inlineMs: 0.001 });
+    let turnsAwaited = 0;
+    const afterIo = clock.afterIo.bind(clock);
+    clock.afterIo = (callback) => afterIo(callback, turnsAwaited++);
+    for (let i = 0; i < lone; i++) {
+      add();
+      clock.endTurn();
+      expect(ran()).toHaveLength(i + 1);
+    }
+    expect(turnsAwaited).toBe(16 + Math.floor((lone - 16) / 17));
+
+    for (let i = 0; i < 24; i++) {
+      add();
+      clock.endCallback();
+    }
+    clock.endTurn();
+    expect(ran().flat()).toHaveLength(lone + 24);
+    expect(ran().filter((batch) => batch.length === 1).length - lone).toBeLessThanOrEqual(17);
+  });
 });
 
 test("a full queue refuses more, recovers, and drains without deep recursion", () => {
