@@ -7,7 +7,7 @@ import socket
 import struct
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,22 @@ _READ_AHEAD = 64 << 10
 _JOIN_BELOW = 32 << 10
 _MAX_PARTS_A_CALL = 512
 
+
+def make_encoder() -> Callable[[object], str]:
+    """`json` builds its C encoder anew for every call, which takes nearly as long as a header does."""
+    plain = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+    try:
+        pieces = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+            None, plain.default, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, True
+        )
+    except (AttributeError, TypeError):
+        # It is not documented, so another Python may lack it or take other arguments.
+        return plain.encode
+    return lambda message: "".join(pieces(message, 0))
+
+
 _decode = json.JSONDecoder().raw_decode
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_encode = make_encoder()
 
 
 class Payload:
