@@ -16,9 +16,12 @@ const EARLY_PERCENT = 8;
 const EARLY_FLAG = "--incremental-marking-hard-trigger";
 /** Long enough for V8 to look at the flag. Left on, it would mark the heap for every few large tensors. */
 const EARLY_FOR_MS = 50;
+/** An overload counts as over after this long without an early collection. */
+const CALM_MS = 5000;
 
 let refusalsDue = Infinity;
 let collectedAt = -Infinity;
+let calm: NodeJS.Timeout | undefined;
 
 function isGiven(flag: RegExp): boolean {
   return process.execArgv.some((argument) => flag.test(argument));
@@ -48,11 +51,17 @@ export function shortenPauses(): void {
   // Node makes an external string of every HTTP/2 header. They last until a full collection, which takes
   // longer the more there are, and V8 would let the heap grow fourfold between those.
   setUnlessGiven("--heap-growing-percent=60", /^--heap.growing.percent/);
-  // The holes that those strings leave are soon filled again, and closing them was half of each pause.
-  setUnlessGiven("--no-compact", /^--(no.?)?compact$/);
   if (!isGiven(/^--incremental.marking.(hard|soft).trigger/)) refusalsDue = REFUSALS_BETWEEN_COLLECTIONS;
   putHelpersBehindTheLoop();
   void reserveDescriptors();
+}
+
+/** Closing the holes that header strings leave is half of each pause. Left open for good, they grow the heap. */
+function postponeCompaction(): void {
+  const given = /^--(no.?)?compact$/;
+  setUnlessGiven("--no-compact", given);
+  clearTimeout(calm);
+  calm = setTimeout(() => setUnlessGiven("--compact", given), CALM_MS).unref();
 }
 
 /**
@@ -63,6 +72,7 @@ export function noteRefusedCall(): void {
   if (--refusalsDue > 0 || performance.now() - collectedAt < MS_BETWEEN_COLLECTIONS) return;
   refusalsDue = REFUSALS_BETWEEN_COLLECTIONS;
   collectedAt = performance.now();
+  postponeCompaction();
   setFlagsFromString(`${EARLY_FLAG}=${EARLY_PERCENT}`);
   setTimeout(() => setFlagsFromString(`${EARLY_FLAG}=0`), EARLY_FOR_MS).unref();
 }

@@ -18,7 +18,7 @@ beforeEach(async () => {
   vi.resetModules();
   vi.clearAllMocks();
   Object.assign(pauses, await import("../../src/platform/short-pauses.js"));
-  vi.useFakeTimers({ toFake: ["setTimeout", "performance"] });
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
 });
 afterEach(() => vi.useRealTimers());
 
@@ -30,6 +30,19 @@ test("512 refusals ask for an early collection, briefly and at most once a secon
   expect(refuse(5000)).toEqual([ON, OFF]);
   vi.advanceTimersByTime(1);
   expect(refuse(1)).toEqual([ON, OFF, ON]);
+});
+
+test("the heap is compacted, except during an overload", () => {
+  const flags = () => setFlagsFromString.mock.calls.flat().filter((flag) => flag.includes("compact"));
+  pauses.shortenPauses();
+  expect(flags()).toEqual([]);
+  for (let second = 0; second < 10; second++) {
+    refuse(512);
+    vi.advanceTimersByTime(1000);
+  }
+  expect(new Set(flags())).toEqual(new Set(["--no-compact"]));
+  vi.advanceTimersByTime(4000);
+  expect(flags().at(-1)).toBe("--compact");
 });
 
 test("a program that embeds the server keeps its own collector's settings", () => {
