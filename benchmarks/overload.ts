@@ -17,6 +17,7 @@ const options = new Command("npm run bench:overload --")
   .addOption(new Option("--protocol <protocol>", "only this one").choices(PROTOCOLS))
   .option("--rounds <count>", "pairs of a peak and an overload", parseCount, 9)
   .option("--seconds <seconds>", "of overload in a round", parseCount, 10)
+  .option("--capacity <rate>", "requests a second that the model is sized to serve", parsePositive, 300)
   .option("--factor <factor>", "the load offered, over the peak", parsePositive, 10)
   .option("--timeout <seconds>", "after which a client hangs up", parsePositive, 10)
   .option("--seed <seed>", "of the Poisson arrivals", parseCount, 1)
@@ -30,7 +31,7 @@ ensurePython();
 await reserveDescriptors();
 // Or the generator's compiler and collector would be four more threads that take the server's core.
 putHelpersBehindTheLoop();
-const model = await installModel(options.layout);
+const model = await installModel(options.layout, options.capacity);
 const results: ProtocolResult[] = [];
 for (const protocol of options.protocol ? [options.protocol] : PROTOCOLS) {
   results.push(await measureOverload(protocol, model, options));

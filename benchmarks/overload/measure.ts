@@ -35,6 +35,7 @@ export interface OverloadOptions {
   readonly protocol?: Protocol;
   readonly rounds: number;
   readonly seconds: number;
+  readonly capacity: number;
   readonly factor: number;
   readonly timeout: number;
   readonly seed: number;

@@ -17,9 +17,10 @@ export interface InstalledModel {
   readonly cases: readonly { readonly x: number[]; readonly y: number[] }[];
 }
 
-export async function installModel(layout: Layout): Promise<InstalledModel> {
+/** It is sized so that one core of this machine serves about `capacity` requests a second. */
+export async function installModel(layout: Layout, capacity: number): Promise<InstalledModel> {
   const fixtures = scratchFolder("overload");
-  await startPython("overload", [fixtures]).succeed(GENERATE_SECONDS);
+  await startPython("overload", [fixtures, `${capacity}`]).succeed(GENERATE_SECONDS);
   const repository = join(fixtures, "models");
   HEAVY.install({ server: "neso", layout, repository, fixtures });
   return { repository, cases: JSON.parse(readFileSync(join(fixtures, "cases.json"), "utf8")) };

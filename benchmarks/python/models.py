@@ -15,7 +15,6 @@ CLS_TOKEN = 101
 SEP_TOKEN = 102
 WORD_TOKENS = range(2000, 30000)
 MIXED_REQUESTS = 400
-HEAVY_VIEWS = 256
 CANVAS_FLOATS = 6 * 224 * 224
 
 
@@ -61,9 +60,9 @@ def mlp_model(random: np.random.Generator) -> onnx.ModelProto:
     return float_model(nodes, [128], [10], weights)
 
 
-def heavy_model(random: np.random.Generator) -> onnx.ModelProto:
-    """Averages a dense network over many views of its input. A row costs 0.6 GFLOP, in any batch."""
-    weights: Tensors = {"views": random.normal(0, 1, (HEAVY_VIEWS, 1, 128))}
+def heavy_model(random: np.random.Generator, views: int) -> onnx.ModelProto:
+    """Averages a dense network over many views of its input. A view of a row costs 2.4 MFLOP, in any batch."""
+    weights: Tensors = {"views": random.normal(0, 1, (views, 1, 128))}
     for layer, (fan_in, fan_out) in enumerate([(128, 1024), (1024, 1024), (1024, 10)], start=1):
         weights[f"weights{layer}"] = random.normal(0, np.sqrt(2 / fan_in), (fan_in, fan_out))
     nodes = [
