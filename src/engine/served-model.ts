@@ -172,8 +172,10 @@ export class ServedModel implements Servable, MeasuredModel {
     const refusal = this.#enqueue(call);
     if (refusal) {
       this.stats.recordFailure("REJECTED", 0, call.arrival);
-      call.turnedAway(refusal);
-      return refusal;
+      call.turnedAway(toNesoError(refusal));
+      // Anything else is a fault of ours, which whoever catches it will log.
+      if (refusal instanceof NesoError) return refusal;
+      throw refusal;
     }
     retainAll(inputs);
     this.#holders++;
@@ -215,7 +217,7 @@ export class ServedModel implements Servable, MeasuredModel {
     this.#hasSequences = false;
   }
 
-  #enqueue(call: Call): NesoError | undefined {
+  #enqueue(call: Call): Error | undefined {
     const { queueBudget } = this.#parts;
     // Work that has already been accepted gets room beyond the bound, so that new work is refused first.
     const sequence = this.sequences && call.controls?.get("sequence_id");
@@ -234,9 +236,7 @@ export class ServedModel implements Servable, MeasuredModel {
       return undefined;
     } catch (error) {
       queueBudget.give(call.queuedBytes);
-      if (error instanceof NesoError) return error;
-      call.turnedAway(toNesoError(error));
-      throw error;
+      return error instanceof Error ? error : toNesoError(error);
     }
   }
 

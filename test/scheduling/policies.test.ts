@@ -1,6 +1,7 @@
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { NesoError } from "../../src/core/error.js";
+import { Batcher } from "../../src/scheduling/batcher.js";
 import { Deadlines } from "../../src/scheduling/deadlines.js";
 import { FakeClock } from "./rig.js";
 import { createWorld, DECOUPLED, NOTHING, parseConfig, ports } from "./world.js";
@@ -64,6 +65,19 @@ describe("priorities", () => {
     expect(clients.map(({ heard }) => heard)).toEqual([[], [], [EXPIRED], [EXPIRED]]);
     expect(model.stats).toMatchObject({ pending: 2, failures: { REJECTED: 4 } });
   });
+});
+
+test("a fault in a scheduler reaches the sender as it is, and counts as a rejection", async () => {
+  const { send, model, ran } = await start("");
+  const fault = new TypeError("a bug");
+  vi.spyOn(Batcher.prototype, "enqueue").mockImplementationOnce(() => {
+    throw fault;
+  });
+  onTestFinished(() => vi.restoreAllMocks());
+  expect(() => send(1)).toThrow(fault);
+  expect(model.stats).toMatchObject({ pending: 0, failures: { REJECTED: 1 } });
+  send(2);
+  expect(ran()).toEqual(["2"]);
 });
 
 describe("a timeout", () => {
