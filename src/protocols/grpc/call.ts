@@ -62,6 +62,16 @@ const LARGEST_UNTIMED_REPLY = 1 << 16;
 
 function ignore(): void {}
 
+/** Spelled out, as V8 would make a new hidden class for each of an overload's refusals that was spread. */
+function trailersOnly({ "grpc-status": status, "grpc-message": message }: OutgoingHttpHeaders) {
+  return {
+    ":status": 200,
+    "content-type": "application/grpc",
+    "grpc-status": status,
+    "grpc-message": message,
+  };
+}
+
 export class GrpcCall implements FrameReceiver {
   readonly headers: IncomingHttpHeaders;
   /** Known before a method opens the call. */
@@ -361,7 +371,7 @@ export class GrpcCall implements FrameReceiver {
       this.#sendTrailersAtEnd(trailers);
       stream.end();
     } else {
-      stream.respond({ ...REPLY_HEADERS, ...trailers }, { endStream: true });
+      stream.respond(trailersOnly(trailers), { endStream: true });
       this.#stopClient();
     }
     // Whatever else the client sends is dropped, so that the stream can close.
