@@ -14,6 +14,7 @@ import { checkOrigin, isListedOrigin } from "../origin.js";
 import { Connection } from "./connection.js";
 import { type ErrorBody, Exchange, type ExchangeContext } from "./exchange.js";
 import { Incoming } from "./incoming.js";
+import { letProbesPassCrowds } from "./lobby.js";
 
 /** What it throws, or rejects with, becomes the reply. */
 export type Handler = (exchange: Exchange) => void | Promise<void>;
@@ -86,6 +87,7 @@ export function serveHttp(
     connections.set(socket, new Connection(socket));
     socket.on("close", () => connections.delete(socket));
   });
+  if (!certificate) server.once("listening", () => letProbesPassCrowds(server));
 
   const sweep = (now: number, isCrowded: boolean) => {
     const idleMs = Math.min(timeouts.idleMs, isCrowded ? CROWDED_IDLE_MS : Infinity);
