@@ -61,7 +61,7 @@ def mlp_model(random: np.random.Generator) -> onnx.ModelProto:
 
 
 def heavy_model(random: np.random.Generator, views: int) -> onnx.ModelProto:
-    """Averages a dense network over many views of its input. A view of a row costs 2.4 MFLOP, in any batch."""
+    """Averages a dense network over many views of its input. Each costs 2.4 MFLOP a row, in any batch."""
     weights: Tensors = {"views": random.normal(0, 1, (views, 1, 128))}
     for layer, (fan_in, fan_out) in enumerate([(128, 1024), (1024, 1024), (1024, 10)], start=1):
         weights[f"weights{layer}"] = random.normal(0, np.sqrt(2 / fan_in), (fan_in, fan_out))

@@ -24,7 +24,9 @@ def views_for(capacity: float) -> int:
     random = np.random.default_rng(SEED)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(models.heavy_model(random, TRIAL_VIEWS).SerializeToString(), options)
+    session = onnxruntime.InferenceSession(
+        models.heavy_model(random, TRIAL_VIEWS).SerializeToString(), options
+    )
     batch = {"x": random.random((TRIAL_ROWS, 128), dtype=np.float32)}
     seconds = []
     for _ in range(TRIAL_RUNS):

@@ -4,6 +4,7 @@ import { libcFunction } from "./native.js";
 
 const SOCK_NONBLOCK_CLOEXEC = 0o4000 | 0o2000000;
 const MSG_PEEK = 2;
+const POLLIN = 1;
 const NODE_CLIENT_SOCKET = 0;
 
 // What Node's cluster module uses to hand a server a connection that was accepted elsewhere.
@@ -37,10 +38,16 @@ export function rawSocketsOf(server: Server, peekBytes: number): RawSockets | un
   const receive = libcFunction<(descriptor: number, into: Buffer, size: number, flags: number) => number>(
     "intptr_t recv(int, void *, size_t, int)",
   )!;
+  const poll = libcFunction<(watched: Int32Array, count: number, timeoutMs: number) => number>(
+    "int poll(void *, uintptr_t, int)",
+  )!;
+  const watched = Int32Array.of(handle.fd, POLLIN);
   const seen = Buffer.alloc(peekBytes);
   return {
     limit: libcFunction<() => number>("int getdtablesize()")!,
     accept() {
+      // The kernel makes a whole socket before it finds that there is none to accept.
+      if (poll(watched, 1, 0) <= 0) return undefined;
       const descriptor = accept(handle.fd, null, null, SOCK_NONBLOCK_CLOEXEC);
       return descriptor < 0 ? undefined : descriptor;
     },
