@@ -14,6 +14,9 @@ export function compiledModuleUrl(relative: string): URL {
   return new URL(`dist/${relative}`, ROOT);
 }
 
+let version: string | undefined;
+
 export function packageVersion(): string {
-  return (JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string }).version;
+  version ??= (JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string }).version;
+  return version;
 }

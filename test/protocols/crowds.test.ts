@@ -75,10 +75,16 @@ describe.runIf(process.platform === "linux")("a crowd of new connections", () =>
     await eventually(() => descriptorsOf(fresh)).toBeLessThanOrEqual(before + 1);
   });
 
-  test("is served whole by a server that has fewer descriptors than that", async () => {
+  test.each([60, 300])("is served whole by a server with only %i descriptors to spare", async (spare) => {
     const small = await serveModels();
     onTestFinished(() => expectCleanExit(small));
-    execFileSync("prlimit", [`--pid=${small.pid}`, `--nofile=${CROWD / 2}:`]);
+    const before = descriptorsOf(small);
+    const kept = await gather(
+      small,
+      times(CROWD, (n) => echo(n)),
+    );
+    await Promise.all(kept.map(idOf));
+    execFileSync("prlimit", [`--pid=${small.pid}`, `--nofile=${before + CROWD + spare}:`]);
     const probe = requestHead("GET", "/v2", { connection: "close" });
     const sockets = await gather(
       small,

@@ -1,6 +1,5 @@
 // Node accepts one connection in each turn of the event loop, so a health probe on a new connection would wait
 // for the whole of a crowd that came before it. Here the crowd waits, and probes are let in ahead of it.
-import { closeSync } from "node:fs";
 import type { Server } from "node:net";
 import { type RawSockets, rawSocketsOf } from "../../platform/raw-sockets.js";
 
@@ -8,8 +7,8 @@ const PROBE = /^GET \/(v2\/health\/|health\/|ping)/;
 const PROBE_BYTES = "GET /v2/health/".length;
 
 const MOST_WAITING = 4096;
-/** The rest stay in the kernel's line, where they take no descriptor from those that are being served. */
-const MOST_OF_DESCRIPTORS = 1 / 8;
+/** Node drops the kernel's whole line when descriptors run out, so the lobby never takes the last of them. */
+const KEPT_SPARE = 256;
 
 // Each keeps a turn's share of the work to about a millisecond.
 const ACCEPTS_IN_A_TURN = 128;
@@ -38,8 +37,9 @@ class Lobby {
   };
 
   #acceptSome(): void {
-    const room = Math.min(MOST_WAITING, this.#sockets.limit() * MOST_OF_DESCRIPTORS);
-    for (let count = 0; count < ACCEPTS_IN_A_TURN && this.#waiting.size < room; count++) {
+    if (!this.#sockets.anyInLine()) return;
+    const room = Math.min(MOST_WAITING - this.#waiting.size, this.#sockets.spare() - KEPT_SPARE);
+    for (let left = Math.min(room, ACCEPTS_IN_A_TURN); left > 0; left--) {
       const descriptor = this.#sockets.accept();
       if (descriptor === undefined) return;
       this.#waiting.add(descriptor);
@@ -59,7 +59,7 @@ class Lobby {
       for (const descriptor of firstOf(this.#waiting, ENTRIES_IN_A_TURN)) this.#letIn(descriptor);
     } else {
       // As the kernel has done with those that were still in its line.
-      for (const descriptor of this.#waiting) closeSync(descriptor);
+      for (const descriptor of this.#waiting) this.#sockets.close(descriptor);
       this.#waiting.clear();
     }
     this.#awaitTurn();
@@ -77,7 +77,7 @@ class Lobby {
   #letIn(descriptor: number): void {
     this.#waiting.delete(descriptor);
     this.#unheard.delete(descriptor);
-    if (!this.#sockets.handOver(descriptor)) closeSync(descriptor);
+    this.#sockets.handOver(descriptor);
   }
 }
 
