@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { PYTHON } from "../../scripts/python-environment.js";
@@ -10,6 +10,8 @@ import { factorOf, modelTree, serveModel } from "../backends/onnx/models.js";
 import { normalized } from "../config/support.js";
 import { plain, recordingLog, serve, serveTree, writeTree } from "../repository/support.js";
 import { statistics } from "../support/http.js";
+import { eventually } from "../support/shared-server.js";
+import { generate } from "../support/streaming.js";
 import { bytesOf, packed } from "../support/tensors.js";
 
 const ZERO = "zero_data: true";
@@ -247,6 +249,37 @@ class TritonPythonModel:
         for sender in senders:
             sender.send(flags=FINAL)`);
     await expect(loading).rejects.toThrow(/warm-up sample 's' failed on instance .*no weights/);
+  });
+
+  test("takes over from its old version only once it is warm, and never if it fails to warm", async () => {
+    const { server, root, notes } = await servePython(`
+        for sender in senders:
+            sender.send(pb.InferenceResponse(), FINAL)`);
+    const listening = await server.listen();
+    const ask = async () =>
+      (await generate(listening, "m", { x: [1, 2] }, { route: "generate_stream" })).text;
+    const update = (ending) => {
+      const body = `
+        self.note("executing")
+        while not os.path.exists(${JSON.stringify(join(root, "go"))}):
+            time.sleep(0.01)
+        for sender in senders:
+            sender.send(${ending}, FINAL)`;
+      mkdirSync(join(root, "models/m/2"), { recursive: true });
+      writeFileSync(join(root, "models/m/2/model.py"), source(body));
+      return server.loadModel("m");
+    };
+
+    const failing = update('pb.InferenceResponse(error=pb.TritonError("no weights"))');
+    await eventually(notes).toHaveLength(1);
+    expect(await ask()).toContain('"model_version":"1"');
+    writeFileSync(join(root, "go"), "");
+    await expect(failing).rejects.toThrow(/warm-up sample 's' failed on instance .*no weights/);
+    expect(await ask()).toContain('"model_version":"1"');
+
+    await update("pb.InferenceResponse()");
+    expect(notes()).toHaveLength(2);
+    expect(await ask()).toContain('"model_version":"2"');
   });
 
   test("warms only the new instance when it gains one", async () => {
