@@ -3,10 +3,21 @@ import { constants } from "node:http2";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
+import { pending, statistics } from "../support/http.js";
 import { times } from "../support/tensors.js";
-import { DECOUPLED, scripted, usePythonModels } from "./support.js";
+import { DECOUPLED, eventually, scripted, usePythonModels } from "./support.js";
 
-const neso = usePythonModels({ Plain: scripted("Plain", DECOUPLED), Async: scripted("Async", DECOUPLED) });
+const most = (count) => `parameters { key: "max_concurrent_streams" value { string_value: "${count}" } }`;
+const unbatched = (model) => ({ ...model, config: model.config.replace("max_batch_size: 8", "") });
+
+const neso = usePythonModels({
+  Plain: scripted("Plain", DECOUPLED),
+  Async: scripted("Async", DECOUPLED),
+  Single: scripted("Plain", `${DECOUPLED} ${most(1)}`),
+  Few: scripted("Plain", `${DECOUPLED} ${most(3)} dynamic_batching {}`),
+  Usual: unbatched(scripted("Plain", DECOUPLED)),
+  Overlapping: unbatched(scripted("Async", DECOUPLED)),
+});
 
 describe.each(["Plain", "Async"])("a decoupled model, %s", (model) => {
   test("streams responses and errors in order, from a thread that outlives execute", async () => {
@@ -44,6 +55,66 @@ describe.each(["Plain", "Async"])("a decoupled model, %s", (model) => {
           request.set_release_flags(pb.TRITONSERVER_REQUEST_RELEASE_RESCHEDULE)
       request.get_response_sender().send(response(self.step), FINAL if self.step == 3 else 0)`;
     expect(await neso.stream(model, script).values()).toEqual([1, 2, 3]);
+  });
+});
+
+describe("streams that stay open", () => {
+  const ANSWER = `for one in requests: one.get_response_sender().send(response("done"), FINAL)`;
+  /** Returns at once, and answers from a thread when `name` is marked. */
+  const keep = (name) => `
+    import threading
+    self.kept = getattr(self, "kept", []) + [one.get_response_sender() for one in requests]
+    def answer():
+        wait_for("${name}")
+        for sender in self.kept: sender.send(response("done"), FINAL)
+    if len(self.kept) == len(requests): threading.Thread(target=answer).start()`;
+
+  /** Sends each part once the model has taken the one before, so that its queue refuses none. */
+  async function open(model, script, parts) {
+    const ended = [];
+    const streams = [];
+    for (const count of parts) {
+      const part = times(count, () => neso.stream(model, script).values());
+      for (const stream of part) streams.push(stream.then((values) => ended.push(...values)));
+      const batched = async () => {
+        const { batch_stats } = await statistics(neso, model);
+        return batch_stats.reduce(
+          (sum, { batch_size, compute_infer }) => sum + batch_size * compute_infer.count,
+          0,
+        );
+      };
+      const arrived = async () => (await batched()) + (await pending(neso, model));
+      // One may be in an execution that has not finished.
+      await eventually(arrived).toBeGreaterThanOrEqual(streams.length - 1);
+    }
+    return { ended, all: () => Promise.all(streams) };
+  }
+
+  test.each([
+    ["Few", [10], 3],
+    ["Usual", [520, 520], 1025],
+  ])("are bounded for %s, though its queue is empty", async (model, parts, bound) => {
+    const { ended, all } = await open(model, keep(model), parts);
+    const refusal = `an instance of model '${model}' has ${bound} streams open; try again`;
+    const refusals = times(parts.reduce((a, b) => a + b) - bound, () => expect.stringContaining(refusal));
+    await eventually(() => ended).toEqual(refusals);
+    neso.mark(model);
+    await all();
+    expect(ended).toEqual([...refusals, ...times(bound, () => "done")]);
+    expect(await neso.stream(model, ANSWER).values()).toEqual(["done"]);
+  });
+
+  test("leave the rest of an async model's requests in its queue, and none is refused", async () => {
+    const script = `await async_wait_for("overlapped")\n${ANSWER}`;
+    const { ended, all } = await open("Overlapping", script, [520, 520]);
+    neso.mark("overlapped");
+    await all();
+    expect(ended).toEqual(times(1040, () => "done"));
+  });
+
+  test("make room for the next request by ending within execute", async () => {
+    const streams = times(20, () => neso.stream("Single", ANSWER).values());
+    expect(await Promise.all(streams)).toEqual(times(20, () => ["done"]));
   });
 });
 

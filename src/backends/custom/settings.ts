@@ -4,7 +4,7 @@ import { configToJson } from "../../config/write.js";
 import type { Datatype } from "../../core/datatype.js";
 import type { LoadContext } from "../contract.js";
 import type { OutputCheck } from "../remote/output-check.js";
-import { servingSettings } from "../remote/settings.js";
+import { servingSettings, streamLimit } from "../remote/settings.js";
 import type { ModelDescription } from "./calls.js";
 
 /** What an instance is made from, in the server or in a worker. The config has been validated. */
@@ -31,7 +31,7 @@ export function runsInWorker(config: ModelConfig): boolean {
 }
 
 export function mostStreams(config: ModelConfig): number {
-  return new ParameterReader(config).integer("max_concurrent_streams", 1, 65_536) ?? DEFAULT_MOST_STREAMS;
+  return streamLimit(config) ?? DEFAULT_MOST_STREAMS;
 }
 
 export function answerRules({ config, settings }: InstanceSetup): AnswerRules {

@@ -15,7 +15,7 @@ import {
   placementOf,
 } from "../contract.js";
 import { RemoteInstance } from "./instance.js";
-import { servingSettings } from "./settings.js";
+import { boundingStreams, servingSettings } from "./settings.js";
 import { RemoteWorker } from "./worker.js";
 
 /** For workers that run a framework's file, and are given whole batches. */
@@ -29,6 +29,8 @@ export interface RemoteFramework {
 export interface RemoteLanguage {
   readonly modelFile: string;
   readonly framework?: RemoteFramework | undefined;
+  /** For workers that keep no count of a decoupled model's open streams. */
+  readonly needsStreamBound?: boolean;
   /** `imported` is what the first worker found, and is absent for that worker itself. */
   connect(
     instanceName: string,
@@ -102,8 +104,9 @@ class RemoteModel implements BackendModel {
 
   async start(identities: readonly InstanceIdentity[], availabilityChanged: () => void): Promise<Instance[]> {
     const { config, version, abandoned, log } = this.#context;
-    const { framework } = this.#language;
-    const settings = servingSettings(config, this.#context.settings, framework !== undefined);
+    const { framework, needsStreamBound } = this.#language;
+    const usual = servingSettings(config, this.#context.settings, framework !== undefined);
+    const settings = needsStreamBound ? boundingStreams(usual, config) : usual;
     const shared = {
       config: configToJson(config),
       modelVersion: String(version),

@@ -43,6 +43,7 @@ export async function openPythonModel(
   const model = await openRemoteModel(context, {
     modelFile,
     framework,
+    needsStreamBound: true,
     connect(instanceName, _imported, placement) {
       const threads = process.env.OMP_NUM_THREADS ?? String(threadsPerInstance(context.config, placement));
       const env = {

@@ -1,6 +1,7 @@
 import { ParameterReader } from "../../config/parameters.js";
 import type { ModelConfig } from "../../config/types.js";
 import { LONGEST_TIMER_MS } from "../../core/clock.js";
+import { NesoError } from "../../core/error.js";
 import type { ModelHost } from "../../core/host.js";
 import type { Log } from "../../core/log.js";
 import { parseBoolean, parseInteger } from "../../core/parse-text.js";
@@ -20,6 +21,8 @@ export interface WorkerEnvironment {
 export interface ServingSettings {
   readonly decoupled: boolean;
   readonly concurrentExecutions: number;
+  /** The requests that one worker may hold, unless it bounds them itself. */
+  readonly mostStreams?: number;
   readonly executionTimeoutMs: number | undefined;
   /** How long a worker may take to finalize, and the least that it may take to restart. */
   readonly stubTimeoutMs: number;
@@ -28,6 +31,26 @@ export interface ServingSettings {
 
 /** The parameters that apply to workers whose batches are `joined`. */
 export const JOINED_PARAMETERS = ["check_outputs", "execution_timeout_ms"];
+
+/** As many as python/neso_worker lets `async` executions overlap, so that only threads and tasks can meet it. */
+const OPEN_BATCHES = 1024;
+const MOST_STREAMS = 65_536;
+
+export function streamLimit(config: ModelConfig): number | undefined {
+  return new ParameterReader(config).integer("max_concurrent_streams", 1, MOST_STREAMS);
+}
+
+export function tooManyStreams(modelName: string, most: number): NesoError {
+  const full = `an instance of model '${modelName}' has ${most} streams open`;
+  return new NesoError("unavailable", `${full}; try again, or raise the parameter max_concurrent_streams`);
+}
+
+/** A decoupled model that returns from `execute` at once empties its queue, which then bounds nothing. */
+export function boundingStreams(settings: ServingSettings, config: ModelConfig): ServingSettings {
+  if (!settings.decoupled) return settings;
+  const usual = (OPEN_BATCHES + settings.concurrentExecutions) * Math.max(1, config.max_batch_size);
+  return { ...settings, mostStreams: streamLimit(config) ?? Math.min(usual, MOST_STREAMS) };
+}
 
 export function servingSettings(
   config: ModelConfig,
