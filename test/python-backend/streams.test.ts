@@ -3,6 +3,7 @@ import { constants } from "node:http2";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
+import { inferMessage } from "../support/grpc.js";
 import { pending, statistics } from "../support/http.js";
 import { times } from "../support/tensors.js";
 import { DECOUPLED, eventually, scripted, usePythonModels } from "./support.js";
@@ -13,10 +14,16 @@ const unbatched = (model) => ({ ...model, config: model.config.replace("max_batc
 const neso = usePythonModels({
   Plain: scripted("Plain", DECOUPLED),
   Async: scripted("Async", DECOUPLED),
-  Single: scripted("Plain", `${DECOUPLED} ${most(1)}`),
-  Few: scripted("Plain", `${DECOUPLED} ${most(3)} dynamic_batching {}`),
+  Single: scripted("Plain", `${DECOUPLED} ${most(1)} dynamic_batching {}`),
+  Few: unbatched(
+    scripted(
+      "Plain",
+      `${DECOUPLED} ${most(3)} instance_group { count: 2 }
+      dynamic_batching { default_queue_policy { max_queue_size: 4 } }`,
+    ),
+  ),
   Usual: unbatched(scripted("Plain", DECOUPLED)),
-  Overlapping: unbatched(scripted("Async", DECOUPLED)),
+  Stateful: unbatched(scripted("Plain", `${DECOUPLED} ${most(1)} sequence_batching {}`)),
 });
 
 describe.each(["Plain", "Async"])("a decoupled model, %s", (model) => {
@@ -60,61 +67,66 @@ describe.each(["Plain", "Async"])("a decoupled model, %s", (model) => {
 
 describe("streams that stay open", () => {
   const ANSWER = `for one in requests: one.get_response_sender().send(response("done"), FINAL)`;
-  /** Returns at once, and answers from a thread when `name` is marked. */
+  /** Returns at once, and answers from a thread once `name` is marked. */
   const keep = (name) => `
-    import threading
-    self.kept = getattr(self, "kept", []) + [one.get_response_sender() for one in requests]
+    import queue, threading
     def answer():
         wait_for("${name}")
-        for sender in self.kept: sender.send(response("done"), FINAL)
-    if len(self.kept) == len(requests): threading.Thread(target=answer).start()`;
+        while True:
+            self.kept.get().send(response("done"), FINAL)
+    if not hasattr(self, "kept"):
+        self.kept = queue.Queue()
+        threading.Thread(target=answer, daemon=True).start()
+    self.kept.put(request.get_response_sender())`;
+  const open = (model, count) => times(count, () => neso.stream(model, keep(model)).values());
+  const executions = async (model) => (await statistics(neso, model)).execution_count;
 
-  /** Sends each part once the model has taken the one before, so that its queue refuses none. */
-  async function open(model, script, parts) {
-    const ended = [];
+  test("fill every instance, then the queue, and beyond that are refused", async () => {
     const streams = [];
-    for (const count of parts) {
-      const part = times(count, () => neso.stream(model, script).values());
-      for (const stream of part) streams.push(stream.then((values) => ended.push(...values)));
-      const batched = async () => {
-        const { batch_stats } = await statistics(neso, model);
-        return batch_stats.reduce(
-          (sum, { batch_size, compute_infer }) => sum + batch_size * compute_infer.count,
-          0,
-        );
-      };
-      const arrived = async () => (await batched()) + (await pending(neso, model));
-      // One may be in an execution that has not finished.
-      await eventually(arrived).toBeGreaterThanOrEqual(streams.length - 1);
+    for (let count = 1; count <= 6; count++) {
+      streams.push(...open("Few", 1));
+      await eventually(() => executions("Few")).toBe(count);
     }
-    return { ended, all: () => Promise.all(streams) };
-  }
-
-  test.each([
-    ["Few", [10], 3],
-    ["Usual", [520, 520], 1025],
-  ])("are bounded for %s, though its queue is empty", async (model, parts, bound) => {
-    const { ended, all } = await open(model, keep(model), parts);
-    const refusal = `an instance of model '${model}' has ${bound} streams open; try again`;
-    const refusals = times(parts.reduce((a, b) => a + b) - bound, () => expect.stringContaining(refusal));
-    await eventually(() => ended).toEqual(refusals);
-    neso.mark(model);
-    await all();
-    expect(ended).toEqual([...refusals, ...times(bound, () => "done")]);
-    expect(await neso.stream(model, ANSWER).values()).toEqual(["done"]);
+    streams.push(...open("Few", 4));
+    await eventually(() => pending(neso, "Few")).toBe(4);
+    expect(await open("Few", 1)[0]).toEqual([expect.stringContaining("Exceeds maximum queue size of 4")]);
+    expect(await executions("Few")).toBe(6);
+    neso.mark("Few");
+    expect(await Promise.all(streams)).toEqual(times(10, () => ["done"]));
   });
 
-  test("leave the rest of an async model's requests in its queue, and none is refused", async () => {
-    const script = `await async_wait_for("overlapped")\n${ANSWER}`;
-    const { ended, all } = await open("Overlapping", script, [520, 520]);
-    neso.mark("overlapped");
-    await all();
-    expect(ended).toEqual(times(1040, () => "done"));
+  test("are at most 1,024 unless the config says otherwise", async () => {
+    const streams = open("Usual", 600);
+    await eventually(() => executions("Usual")).toBe(600);
+    streams.push(...open("Usual", 440));
+    await eventually(async () => [await executions("Usual"), await pending(neso, "Usual")]).toEqual([
+      1024, 16,
+    ]);
+    neso.mark("Usual");
+    expect(await Promise.all(streams)).toEqual(times(1040, () => ["done"]));
   });
 
-  test("make room for the next request by ending within execute", async () => {
-    const streams = times(20, () => neso.stream("Single", ANSWER).values());
-    expect(await Promise.all(streams)).toEqual(times(20, () => ["done"]));
+  test("make room for the next batch by ending within execute", async () => {
+    const streams = times(40, () => neso.stream("Single", ANSWER).values());
+    expect(await Promise.all(streams)).toEqual(times(40, () => ["done"]));
+  });
+
+  test("do not hold up the request of their sequence that ends them", async () => {
+    const script = `
+      self.kept = getattr(self, "kept", []) + [request.get_response_sender()]
+      if request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END:
+          for sender in self.kept: sender.send(response("done"), FINAL)`;
+    const call = neso.channel.open("ModelStreamInfer");
+    for (const flag of ["sequence_start", "sequence_end"]) {
+      const parameters = {
+        script: { string_param: script },
+        sequence_id: { int64_param: 1 },
+        [flag]: { bool_param: true },
+      };
+      call.send(inferMessage("Stateful", [], { parameters }));
+    }
+    const done = { infer_response: { parameters: { value: { string_param: '"done"' } } } };
+    expect((await call.end().result()).messages).toMatchObject([done, done]);
   });
 });
 

@@ -1,11 +1,10 @@
 // One instance of a backend in this process. It makes one call at a time, for a new batch or for open streams.
 
 import { performance } from "node:perf_hooks";
-import { cancellation, type NesoError, toNesoError } from "../../core/error.js";
+import { cancellation, NesoError, toNesoError } from "../../core/error.js";
 import { PinnedThread, type ThreadCallback, ThreadTask } from "../../platform/compute-threads.js";
 import type { Placement } from "../../platform/placement.js";
 import type { ComputeTimes, Instance, Task } from "../contract.js";
-import { tooManyStreams } from "../remote/settings.js";
 import type { createInstance, destroyInstance, Given, NativeInstance, runStep } from "./calls.js";
 import type { Library } from "./loader.js";
 import { OpenRequest, type RequestEvents } from "./open-request.js";
@@ -89,7 +88,10 @@ export class CustomInstance implements Instance {
 
   #admit(task: Task): OpenRequest {
     const { decoupled, mostStreams, modelName } = this.#rules;
-    if (decoupled && this.#open.size >= mostStreams) throw tooManyStreams(modelName, mostStreams);
+    if (decoupled && this.#open.size >= mostStreams) {
+      const full = `an instance of model '${modelName}' has ${mostStreams} streams open`;
+      throw new NesoError("unavailable", `${full}; try again, or raise the parameter max_concurrent_streams`);
+    }
     const request = new OpenRequest(task, this.#rules, this.#events);
     this.#open.add(request);
     return request;

@@ -7,7 +7,7 @@ import { Payload, readTensors } from "../../workers/frames.js";
 import type { Report, TraceContexts, WireRequest, WireResponse } from "../../workers/protocol.js";
 import type { ComputeTimes, Task, TaskListener } from "../contract.js";
 import { fromWireError, type Link, responseCost, STALL_LIMIT_MS } from "./link.js";
-import { type ServingSettings, tooManyStreams } from "./settings.js";
+import type { ServingSettings } from "./settings.js";
 
 type Answers = Extract<Report, [type: "answers", ...unknown[]]>;
 
@@ -23,6 +23,7 @@ export interface ExecutionEvents {
   cancelled(): void;
   rescheduled(task: Task): void;
   timedOut(): void;
+  gainedRoom(): void;
 }
 
 /** One request, from when it is sent to the worker until the worker ends it. */
@@ -131,6 +132,10 @@ export class Executions {
     return this.#settings.concurrentExecutions - this.#executions.size;
   }
 
+  get isFull(): boolean {
+    return this.#held.size >= (this.#settings.mostStreams ?? Infinity);
+  }
+
   /** Resolves when no request is waiting for an answer from this worker. */
   async emptied(): Promise<void> {
     while ([...this.#held.values()].some(({ task }) => task)) {
@@ -150,25 +155,8 @@ export class Executions {
 
   /** `tasks` identifies the execution. Those in `refused` are not sent, and stay the caller's to end. */
   start(tasks: readonly Task[], finished: Execution["finished"], refused: readonly Task[]): void {
-    const offered = refused.length === 0 ? tasks : tasks.filter((task) => !refused.includes(task));
-    const { mostStreams = Infinity } = this.#settings;
-    let room = mostStreams - this.#held.size;
-    if (offered.length <= room) {
-      this.#send(tasks, offered, finished);
-      return;
-    }
-    // One that was rescheduled has been accepted already.
-    room -= offered.filter(({ wasRescheduled }) => wasRescheduled).length;
-    const sent = offered.filter(({ wasRescheduled }) => wasRescheduled || room-- > 0);
-    if (sent.length > 0) this.#send(tasks, sent, finished);
-    else finished({ input: 0, infer: 0, output: 0 });
-    for (const task of offered) {
-      if (!sent.includes(task)) task.fail(tooManyStreams(this.#modelName, mostStreams), true);
-    }
-  }
-
-  #send(tasks: readonly Task[], sent: readonly Task[], finished: Execution["finished"]): void {
     const began = performance.now();
+    const sent = refused.length === 0 ? tasks : tasks.filter((task) => !refused.includes(task));
     const number = ++this.#lastNumber;
     const payload = new Payload();
     const requests = sent.map(
@@ -203,11 +191,12 @@ export class Executions {
   }
 
   receive([, answers, finished, rescheduled]: Answers, payload: OwnedBytes): void {
-    // The next batch goes out before these answers are encoded, unless it needs their room or some go round again.
-    const goesFirst = rescheduled.length === 0 && this.#settings.mostStreams === undefined;
-    if (finished !== null && goesFirst) this.#finish(finished);
+    // The next batch goes out before these answers are encoded, unless some of this one is to go round again.
+    if (finished !== null && rescheduled.length === 0) this.#finish(finished);
+    const wasFull = this.isFull;
     for (const [key, ...response] of answers) this.#answer(key, response, payload);
-    if (finished !== null && !goesFirst) this.#reschedule(rescheduled, finished);
+    if (finished !== null && rescheduled.length > 0) this.#reschedule(rescheduled, finished);
+    if (wasFull && !this.isFull) this.#events.gainedRoom();
     this.#whenEmpty?.();
   }
 

@@ -1,7 +1,6 @@
 import { ParameterReader } from "../../config/parameters.js";
 import type { ModelConfig } from "../../config/types.js";
 import { LONGEST_TIMER_MS } from "../../core/clock.js";
-import { NesoError } from "../../core/error.js";
 import type { ModelHost } from "../../core/host.js";
 import type { Log } from "../../core/log.js";
 import { parseBoolean, parseInteger } from "../../core/parse-text.js";
@@ -21,7 +20,7 @@ export interface WorkerEnvironment {
 export interface ServingSettings {
   readonly decoupled: boolean;
   readonly concurrentExecutions: number;
-  /** The requests that one worker may hold, unless it bounds them itself. */
+  /** A worker that holds this many requests is given no further batch. */
   readonly mostStreams?: number;
   readonly executionTimeoutMs: number | undefined;
   /** How long a worker may take to finalize, and the least that it may take to restart. */
@@ -32,7 +31,7 @@ export interface ServingSettings {
 /** The parameters that apply to workers whose batches are `joined`. */
 export const JOINED_PARAMETERS = ["check_outputs", "execution_timeout_ms"];
 
-/** As many as python/neso_worker lets `async` executions overlap, so that only threads and tasks can meet it. */
+/** As many as python/neso_worker lets `async` executions overlap. */
 const OPEN_BATCHES = 1024;
 const MOST_STREAMS = 65_536;
 
@@ -40,16 +39,12 @@ export function streamLimit(config: ModelConfig): number | undefined {
   return new ParameterReader(config).integer("max_concurrent_streams", 1, MOST_STREAMS);
 }
 
-export function tooManyStreams(modelName: string, most: number): NesoError {
-  const full = `an instance of model '${modelName}' has ${most} streams open`;
-  return new NesoError("unavailable", `${full}; try again, or raise the parameter max_concurrent_streams`);
-}
-
-/** A decoupled model that returns from `execute` at once empties its queue, which then bounds nothing. */
+/** A decoupled model that returns from `execute` at once would empty its queue, which then bounds nothing. */
 export function boundingStreams(settings: ServingSettings, config: ModelConfig): ServingSettings {
-  if (!settings.decoupled) return settings;
-  const usual = (OPEN_BATCHES + settings.concurrentExecutions) * Math.max(1, config.max_batch_size);
-  return { ...settings, mostStreams: streamLimit(config) ?? Math.min(usual, MOST_STREAMS) };
+  // A stream of a sequence may end only with a later request, which must then not wait for it.
+  if (!settings.decoupled || config.sequence_batching) return settings;
+  const usual = Math.min(OPEN_BATCHES * Math.max(1, config.max_batch_size), MOST_STREAMS);
+  return { ...settings, mostStreams: streamLimit(config) ?? usual };
 }
 
 export function servingSettings(

@@ -57,8 +57,9 @@ export class RemoteWorker implements Link {
     });
   }
 
+  /** Whether it can take no batch for now. */
   get stalled(): boolean {
-    return this.#calls.stalled;
+    return this.#calls.stalled || this.executions?.isFull === true;
   }
 
   /** Starts the worker, and has it import the model. */
@@ -97,6 +98,7 @@ export class RemoteWorker implements Link {
     this.executions = new Executions(this, this.#environment.modelName, settings, {
       cancelled: () => this.#calls.cancelAbandoned(),
       rescheduled: (task) => this.rescheduled.add(task),
+      gainedRoom: () => this.onUnstalled?.(),
       timedOut: () =>
         void this.kill(`passed its execution_timeout_ms of ${settings.executionTimeoutMs} and was killed`),
     });
