@@ -1,7 +1,7 @@
 // A stopped server lets a crowd gather in the kernel's line, in a known order.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { createServer } from "node:http";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { letProbesPassCrowds } from "../../src/protocols/http/lobby.js";
@@ -38,7 +38,10 @@ async function gather(server, messages) {
   return sockets;
 }
 
-describe.runIf(process.platform === "linux")("a crowd of new connections", () => {
+// Before Linux 6.2, whether there is a lobby depends on the limit of descriptors.
+const hasLobby = process.platform === "linux" && statSync("/proc/self/fd").size > 0;
+
+describe.runIf(hasLobby)("a crowd of new connections", () => {
   const server = useServer(["--access-log=true"]);
 
   test.each([
