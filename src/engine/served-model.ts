@@ -22,6 +22,7 @@ import { Call } from "./call.js";
 import { checkClassifiable, classify } from "./classification.js";
 import type { InstanceSet } from "./instance-set.js";
 import { type ModelInterface, modelInterface, reshape } from "./interface.js";
+import { PassingSequences } from "./passing-sequences.js";
 import type { Shadow } from "./rollout/shadow.js";
 import { refuseUnsupported } from "./support.js";
 import { expectTokens } from "./token-meter.js";
@@ -84,6 +85,7 @@ export class ServedModel implements Servable, MeasuredModel {
   #reservations = 0;
   #admitted = 0;
   #hasSequences = false;
+  #passing: PassingSequences | undefined = undefined;
   readonly #whenIdle: (() => void)[] = [];
 
   constructor(parts: ServedModelParts) {
@@ -257,9 +259,16 @@ export class ServedModel implements Servable, MeasuredModel {
   }
 
   settled(call: Call): void {
-    // An ensemble's request does its waiting in the queues of its steps, after it has started.
-    if (!this.instances) this.#parts.queueBudget.give(call.queuedBytes);
+    if (!this.instances) this.#leftEnsemble(call);
     this.#letGo();
+  }
+
+  #leftEnsemble({ queuedBytes, sequenceId }: Call): void {
+    // An ensemble's request does its waiting in the queues of its steps, after it has started.
+    this.#parts.queueBudget.give(queuedBytes);
+    if (sequenceId === undefined) return;
+    this.#passing ??= new PassingSequences(this);
+    this.#passing.add(sequenceId);
   }
 
   /** Keeps it loaded until `released`. */
@@ -361,7 +370,7 @@ export class ServedModel implements Servable, MeasuredModel {
   }
 
   get isInUse(): boolean {
-    return !this.isIdle || this.#hasSequences;
+    return !this.isIdle || this.#hasSequences || this.#passing?.anyIsLive() === true;
   }
 
   /** Resolves when it holds no request. */

@@ -182,6 +182,32 @@ describe("under the memory limit", () => {
     expect(await busy).toBe(1);
   });
 
+  test.each(["e", "outer"])(
+    "the stateless parts of %s stay while a sequence passes through it",
+    async (top) => {
+      const tree = {
+        ...adders(["before", "next"], UNIT),
+        ...adder("stateful", 1, UNIT + STATEFUL),
+        ...chain("e", ["before", "stateful"]),
+        ...chain("outer", ["e"]),
+      };
+      const server = await serveOnDemand(tree, { modelMemoryLimit: 200 });
+      await server.inSequence(top, 1, 1, START);
+      const loaded = await server.ready();
+      // More than it remembers before it looks for those that have ended.
+      for (let id = 2; id < 100; id++) await server.inSequence(top, id, 1, { ...START, ...END });
+      const next = server.y("next");
+      await eventually(server.index).toContain("next 1 LOADING");
+      expect(await server.ready()).toEqual(loaded);
+
+      // One that does not pass through the ensemble keeps only its own model.
+      await server.inSequence("stateful", 200, 1, START);
+      await server.inSequence(top, 1, 1, END);
+      expect([await next, await server.ready()]).toEqual([1, ["next", "stateful"]]);
+      await server.inSequence("stateful", 200, 1, END);
+    },
+  );
+
   test("an ensemble goes with its part, and both come back at its next request", async () => {
     const tree = { ...adders(["p", "q", "other"], UNIT), ...chain("e", ["p", "q"]) };
     const server = await serveOnDemand(tree, { modelMemoryLimit: 200, modelLoadThreadCount: 1 });
