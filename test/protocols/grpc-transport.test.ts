@@ -5,7 +5,8 @@ import { openSocket } from "../support/http.js";
 import { useGrpc, useServer } from "../support/shared-server.js";
 import { int32Input, int32s, times } from "../support/tensors.js";
 
-const server = useServer();
+// The usual queue takes a burst of 2,000 only while the machine is quick.
+const server = useServer(["--max-queue-size=2000"]);
 const channel = useGrpc(server);
 
 const MESSAGE = encodeInfer("echo_INT32", [int32Input([1, 2, 3])]);
