@@ -9,7 +9,7 @@ import { scratchFolder } from "../scratch.js";
 import { getText, pythonFlag, type Server, startNeso } from "../servers.js";
 import { Choices } from "./choices.js";
 import { SoakClient } from "./client.js";
-import { keepKilling, listWorkers } from "./kills.js";
+import { keepKilling, Roster } from "./kills.js";
 import { Ledger } from "./ledger.js";
 import { LiveModel } from "./live-model.js";
 import { describeModels, rosterPath } from "./models.js";
@@ -59,6 +59,7 @@ export async function runSoak({ minutes, seed }: SoakOptions): Promise<SoakResul
   ]);
 
   const ledger = new Ledger(minutes * 60);
+  const roster = new Roster(rosterPath(folder), () => server.child.pids());
   const start = performance.now();
   watchLog(server, ledger);
   const clients = models.flatMap((model) =>
@@ -68,13 +69,13 @@ export async function runSoak({ minutes, seed }: SoakOptions): Promise<SoakResul
     sampleMemory(server, ledger),
     keepUpdating(models, server, ledger, choices.fork()),
     keepScraping(server, ledger),
-    keepKilling(rosterPath(folder), server, ledger, choices.fork()),
+    keepKilling(roster, ledger, choices.fork()),
     ...clients.map((client) => client.run()),
   ]);
   const seconds = (performance.now() - start) / 1000;
 
   const fault = (thrown: unknown) => ledger.fault(messageOf(thrown));
-  if (ledger.faults.length === 0) await expectRest(server, models, rosterPath(folder)).catch(fault);
+  if (ledger.faults.length === 0) await expectRest(server, models, roster).catch(fault);
   await expectCleanExit(server).catch(fault);
   return { ledger, models: models.map(({ kind }) => kind.name), memory, seconds };
 }
@@ -122,7 +123,7 @@ async function keepScraping({ ports }: Server, ledger: Ledger): Promise<void> {
 }
 
 /** With its clients gone, the server must become ready, with nothing waiting and no worker too many or too few. */
-async function expectRest(server: Server, models: readonly LiveModel[], roster: string): Promise<void> {
+async function expectRest(server: Server, models: readonly LiveModel[], roster: Roster): Promise<void> {
   const { ports } = server;
   await eventually(async () => {
     await getText(ports.http, "/v2/health/ready");
@@ -130,7 +131,7 @@ async function expectRest(server: Server, models: readonly LiveModel[], roster: 
       await getText(ports.metrics, "/metrics"),
     );
     if (stuck) throw new Error(`with no client left, the metrics say ${stuck[0]}`);
-    const running = listWorkers(roster, server);
+    const running = roster.list();
     for (const { kind, workers } of models) {
       const count = running.filter(({ model }) => model === kind.name).length;
       if (count !== workers)

@@ -1,8 +1,10 @@
 // The soak run is only worth its time if its checks can fail.
+import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { stampOf } from "../../benchmarks/soak/answers.js";
 import { Choices } from "../../benchmarks/soak/choices.js";
+import { Roster } from "../../benchmarks/soak/kills.js";
 import { Ledger } from "../../benchmarks/soak/ledger.js";
 import { LiveModel } from "../../benchmarks/soak/live-model.js";
 import { createTensor } from "../../src/core/tensor.js";
@@ -49,4 +51,15 @@ test("a kill explains only its own model's error, and not for long", () => {
   expect(ledger.killExplains(error("b"), ["b", "a"], before)).toBe(false);
   expect(ledger.killExplains("model 'a' is not ready", ["a"], before)).toBe(false);
   expect(ledger.killExplains(error("a"), ["a"], performance.now() + 3000)).toBe(false);
+});
+
+test("a process that has a dead worker's id is no model's worker until it signs", () => {
+  const path = join(writeTree({ roster: "7 python\n8 python\n" }), "roster");
+  let live = [8];
+  const roster = new Roster(path, () => live);
+  expect(roster.list()).toEqual([{ pid: 8, model: "python" }]);
+  live = [7];
+  expect(roster.list()).toEqual([]);
+  appendFileSync(path, "7 decoupled\n");
+  expect(roster.list()).toEqual([{ pid: 7, model: "decoupled" }]);
 });
