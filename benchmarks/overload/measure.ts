@@ -1,28 +1,22 @@
 // Rounds of a peak and then an overload, against one server.
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { type LoadReport, sumFigures } from "../../src/bench/figures.js";
 import { GrpcSender } from "../../src/bench/grpc-sender.js";
 import { HttpSender } from "../../src/bench/http-sender.js";
 import { type LoadRequest, runOpenLoop } from "../../src/bench/open-loop.js";
 import type { Reply, Sender } from "../../src/bench/sender.js";
-import { Child } from "../child.js";
 import type { Layout } from "../models.js";
 import { mainThreadCpuSeconds } from "../process-tree.js";
 import { progress } from "../rounds.js";
-import { HOST, type Server, startNeso } from "../servers.js";
+import { HOST, type Server } from "../servers.js";
 import { checkedRequests, type InstalledModel } from "./model.js";
+import type { ProbedServer } from "./probed-server.js";
 import type { ProbeResult } from "./prober.js";
 
 export const PROTOCOLS = ["http", "grpc"] as const;
 export type Protocol = (typeof PROTOCOLS)[number];
 
-const PROBER = fileURLToPath(new URL("prober.ts", import.meta.url));
-/** It collects its garbage before it probes, and has room for all that follows, so no pause of its own is timed. */
-const PROBER_FLAGS = ["--import=tsx", "--expose-gc", "--min-semi-space-size=64", "--no-memory-reducer"];
-const PROBER_GRACE_SECONDS = 30;
 /** Several times what the default queue holds, so that the server and not the generator says no. */
 const MOST_IN_FLIGHT = 4096;
 const GRPC_CONNECTIONS = 8;
@@ -40,6 +34,7 @@ export interface OverloadOptions {
   readonly timeout: number;
   readonly seed: number;
   readonly layout: Layout;
+  readonly equalPriority?: boolean;
 }
 
 export interface Round {
@@ -63,10 +58,11 @@ export interface ProtocolResult {
 
 export async function measureOverload(
   protocol: Protocol,
+  probed: ProbedServer,
   model: InstalledModel,
   options: OverloadOptions,
 ): Promise<ProtocolResult> {
-  const server = await startNeso(model.repository);
+  const { server } = probed;
   const rounds: Round[] = [];
   try {
     while (rounds.length < options.rounds) {
@@ -75,7 +71,7 @@ export async function measureOverload(
       const requests = checkedRequests(model, sender);
       if (rounds.length === 0) await closedLoopGoodput(requests, WARM_UP_SECONDS);
       const peak = await closedLoopGoodput(requests, PEAK_SECONDS);
-      const round = await overload(server, requests, peak, {
+      const round = await overload(probed, requests, peak, {
         ...options,
         seed: options.seed + rounds.length,
       });
@@ -88,7 +84,7 @@ export async function measureOverload(
   } catch (error) {
     throw server.child.hasEnded ? server.child.endedError() : error;
   } finally {
-    server.stop();
+    probed.stop();
   }
   return { protocol, rounds };
 }
@@ -122,32 +118,22 @@ async function closedLoopGoodput(requests: readonly LoadRequest[], seconds: numb
 }
 
 async function overload(
-  server: Server,
+  { server, probe }: ProbedServer,
   requests: readonly LoadRequest[],
   peak: number,
   options: OverloadOptions,
 ): Promise<Round> {
   const { seconds, factor, timeout, seed } = options;
-  const { http, grpc } = server.ports;
-  const prober = new Child(process.execPath, [
-    ...PROBER_FLAGS,
-    PROBER,
-    HOST,
-    `${http}`,
-    `${grpc}`,
-    `${seconds}`,
-  ]);
-  const probing = prober.succeed(seconds + PROBER_GRACE_SECONDS);
-  await Promise.race([once(prober.process.stdout, "data"), probing]);
+  const probing = await probe(seconds);
 
   const pids = server.child.pids();
   const cpuSeconds = () => [pids[0]!, process.pid].map(mainThreadCpuSeconds);
   const before = cpuSeconds();
   const arrivals = { distribution: "poisson", seed, stages: [{ seconds, rate: factor * peak }] } as const;
-  const [load, megabytes, output] = await Promise.all([
+  const [load, megabytes, probes] = await Promise.all([
     runOpenLoop({ arrivals, requests, timeoutMs: timeout * 1000 }),
     sampleMemory(pids[0]!, seconds),
-    probing,
+    probing.results,
   ]);
   const { lateness, outcomes } = load.total;
   const sent = lateness.count - outcomes.unsent.count;
@@ -160,7 +146,7 @@ async function overload(
     goodput: sumFigures(load.intervals.slice(0, seconds)).outcomes.ok.count / seconds,
     offered: sent / seconds,
     load,
-    probes: JSON.parse(/^\[.*/m.exec(output)![0]),
+    probes,
     megabytes,
     serverMicroseconds,
     generatorMicroseconds,

@@ -1,5 +1,6 @@
 // Probes a server's readiness from a process of its own, so that a busy generator cannot slow a probe.
-// Takes the two ports and the seconds, prints a line once it is warm, probes, and prints the results as JSON.
+// For each number of seconds that it reads, it prints a line once it is warm, probes, and prints JSON.
+import { createInterface } from "node:readline";
 import { GrpcSender } from "../../src/bench/grpc-sender.js";
 import { HttpSender } from "../../src/bench/http-sender.js";
 import { runOpenLoop } from "../../src/bench/open-loop.js";
@@ -21,7 +22,7 @@ export interface ProbeResult {
   readonly slowestMs: number;
 }
 
-const [host = "", httpPort, grpcPort, seconds] = process.argv.slice(2);
+const [host = "", httpPort, grpcPort] = process.argv.slice(2);
 const http = { host, port: Number(httpPort), maxConnections: ROOM };
 const kept = new HttpSender(http);
 const fresh = new HttpSender({ ...http, freshConnections: true });
@@ -53,8 +54,10 @@ function probeFor(seconds: number): Promise<ProbeResult[]> {
   );
 }
 
-await probeFor(1);
-globalThis.gc!();
-console.log("warm");
-console.log(JSON.stringify(await probeFor(Number(seconds))));
+for await (const seconds of createInterface(process.stdin)) {
+  await probeFor(1);
+  globalThis.gc!();
+  console.log("warm");
+  console.log(JSON.stringify(await probeFor(Number(seconds))));
+}
 for (const sender of [kept, fresh, grpc]) sender.close();
