@@ -29,7 +29,7 @@ const options = new Command("npm run bench:overload --")
   .option("--factor <factor>", "the load offered, over the peak", parsePositive, 10)
   .option("--timeout <seconds>", "after which a client hangs up", parsePositive, 10)
   .option("--seed <seed>", "of the Poisson arrivals", parseCount, 1)
-  .option("--equal-priority", "let the generator take half of the event loop's core when both want it")
+  .option("--yielding", "run the generator at the model's priority, behind the server's event loop")
   .addOption(
     new Option("--layout <layout>", "instances x threads").argParser(parseLayout).default(ONE_CORE, "1x1"),
   )
@@ -45,8 +45,8 @@ const servers = new Map<Protocol, ProbedServer>();
 for (const protocol of options.protocol ? [options.protocol] : PROTOCOLS) {
   servers.set(protocol, await startProbedServer(model.repository));
 }
-// It stands for clients on other machines. Its lateness counts in every latency, and it must send the whole load.
-if (!options.equalPriority) yieldToEventLoop();
+// Nearer to clients on other machines. Its lateness still counts, and it must still send the whole load.
+if (options.yielding) yieldToEventLoop();
 const results: ProtocolResult[] = [];
 for (const [protocol, server] of servers)
   results.push(await measureOverload(protocol, server, model, options));

@@ -34,7 +34,7 @@ export interface OverloadOptions {
   readonly timeout: number;
   readonly seed: number;
   readonly layout: Layout;
-  readonly equalPriority?: boolean;
+  readonly yielding?: boolean;
 }
 
 export interface Round {
