@@ -8,6 +8,7 @@ import type { ProbeResult } from "./prober.js";
 const PROBER = fileURLToPath(new URL("prober.ts", import.meta.url));
 /** It collects its garbage before it probes, and has room for all that follows, so no pause of its own is timed. */
 const PROBER_FLAGS = ["--import=tsx", "--expose-gc", "--min-semi-space-size=64", "--no-memory-reducer"];
+const PROBER_GRACE_SECONDS = 30;
 
 export interface ProbedServer {
   readonly server: Server;
@@ -30,8 +31,10 @@ export async function startProbedServer(repository: string): Promise<ProbedServe
     server,
     async probe(seconds) {
       prober.process.stdin.write(`${seconds}\n`);
+      const overdue = setTimeout(() => prober.kill(), (seconds + PROBER_GRACE_SECONDS) * 1000).unref();
       await nextLine();
-      return { results: nextLine().then(JSON.parse) };
+      const results = nextLine().finally(() => clearTimeout(overdue));
+      return { results: results.then(JSON.parse) };
     },
     stop() {
       prober.kill();
