@@ -11,10 +11,7 @@ import { int32Input, times } from "../support/tensors.js";
 
 const CROWD = 600;
 
-const echo = (value, headers = {}) => {
-  const request = inferRequest([int32Input([value])], { id: `${value}` });
-  return wireRequest("echo_INT32", { ...request, headers: { ...request.headers, ...headers } });
-};
+const echo = (value) => wireRequest("echo_INT32", inferRequest([int32Input([value])], { id: `${value}` }));
 const idOf = async (socket) => JSON.parse((await readReplies(socket, 1))[0].text).id;
 const descriptorsOf = ({ pid }) => readdirSync(`/proc/${pid}/fd`).length;
 
