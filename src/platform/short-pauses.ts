@@ -12,16 +12,13 @@ const NICEST = 19;
 const REFUSALS_BETWEEN_COLLECTIONS = 512;
 const MS_BETWEEN_COLLECTIONS = 1000;
 /** Of the growth that V8 would wait for, so a large heap is still marked less often than a small one. */
-const EARLY_PERCENT = 8;
+const EARLY_PERCENT = 3;
 const EARLY_FLAG = "--incremental-marking-hard-trigger";
 /** Long enough for V8 to look at the flag. Left on, it would mark the heap for every few large tensors. */
 const EARLY_FOR_MS = 50;
-/** An overload counts as over after this long without an early collection. */
-const CALM_MS = 5000;
 
 let refusalsDue = Infinity;
 let collectedAt = -Infinity;
-let calm: NodeJS.Timeout | undefined;
 
 function isGiven(flag: RegExp): boolean {
   return process.execArgv.some((argument) => flag.test(argument));
@@ -48,6 +45,9 @@ export function putHelpersBehindTheLoop(): void {
 }
 
 export function shortenPauses(): void {
+  // While a queue fills, V8 learns that requests live long, and makes parts of them in the old generation. Those
+  // then keep every refused call alive through young collections, which take three times as long.
+  setUnlessGiven("--no-allocation-site-pretenuring", /^--(no.?)?allocation.site.pretenuring$/);
   // Node makes an external string of every HTTP/2 header. They last until a full collection, which takes
   // longer the more there are, and V8 would let the heap grow fourfold between those.
   setUnlessGiven("--heap-growing-percent=60", /^--heap.growing.percent/);
@@ -56,23 +56,14 @@ export function shortenPauses(): void {
   void reserveDescriptors();
 }
 
-/** Closing the holes that header strings leave is half of each pause. Left open for good, they grow the heap. */
-function postponeCompaction(): void {
-  const given = /^--(no.?)?compact$/;
-  setUnlessGiven("--no-compact", given);
-  clearTimeout(calm);
-  calm = setTimeout(() => setUnlessGiven("--compact", given), CALM_MS).unref();
-}
-
 /**
- * Tells of an HTTP/2 call that was refused for overload. Its header strings have left the cache by the time of
- * V8's next full collection, and starting those sooner halves their pauses. The marking stays incremental.
+ * Tells of an HTTP/2 call that was refused for overload. Freeing its header strings is most of the pause of
+ * V8's next full collection, so those start sooner, with fewer to free. The marking stays incremental.
  */
 export function noteRefusedCall(): void {
   if (--refusalsDue > 0 || performance.now() - collectedAt < MS_BETWEEN_COLLECTIONS) return;
   refusalsDue = REFUSALS_BETWEEN_COLLECTIONS;
   collectedAt = performance.now();
-  postponeCompaction();
   setFlagsFromString(`${EARLY_FLAG}=${EARLY_PERCENT}`);
   setTimeout(() => setFlagsFromString(`${EARLY_FLAG}=0`), EARLY_FOR_MS).unref();
 }

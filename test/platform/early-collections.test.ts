@@ -5,7 +5,7 @@ vi.mock("node:v8", () => ({ setFlagsFromString: vi.fn() }));
 vi.mock("node:os", () => ({ getPriority: () => 0, setPriority() {} }));
 vi.mock("../../src/platform/descriptor-table.js", () => ({ reserveDescriptors: async () => {} }));
 
-const ON = "--incremental-marking-hard-trigger=8";
+const ON = "--incremental-marking-hard-trigger=3";
 const OFF = "--incremental-marking-hard-trigger=0";
 const pauses = {};
 
@@ -32,17 +32,24 @@ test("512 refusals ask for an early collection, briefly and at most once a secon
   expect(refuse(1)).toEqual([ON, OFF, ON]);
 });
 
-test("the heap is compacted, except during an overload", () => {
-  const flags = () => setFlagsFromString.mock.calls.flat().filter((flag) => flag.includes("compact"));
+test("the heap is still compacted in a long overload, or its holes would add up", () => {
   pauses.shortenPauses();
-  expect(flags()).toEqual([]);
   for (let second = 0; second < 10; second++) {
     refuse(512);
     vi.advanceTimersByTime(1000);
   }
-  expect(new Set(flags())).toEqual(new Set(["--no-compact"]));
-  vi.advanceTimersByTime(4000);
-  expect(flags().at(-1)).toBe("--compact");
+  expect(refuse(0)).toHaveLength(20);
+  expect(setFlagsFromString.mock.calls.join()).not.toContain("compact");
+});
+
+test.each([
+  [[], ["--no-allocation-site-pretenuring"]],
+  [["--allocation_site_pretenuring"], []],
+])("with Node's flags %j, pretenuring is set to %j", (given, set) => {
+  process.execArgv.push(...given);
+  pauses.shortenPauses();
+  process.execArgv.length -= given.length;
+  expect(setFlagsFromString.mock.calls.flat().filter((flag) => flag.includes("pretenuring"))).toEqual(set);
 });
 
 test("a program that embeds the server keeps its own collector's settings", () => {
