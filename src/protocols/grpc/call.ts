@@ -11,7 +11,6 @@ import type { Log } from "../../core/log.js";
 import { type OwnedBytes, releaseAll, retainAll } from "../../core/owner.js";
 import type { InferRequest } from "../../core/request.js";
 import { CopiedReads } from "../../platform/garbage.js";
-import { noteRefusedCall } from "../../platform/short-pauses.js";
 import type { Tracer } from "../../telemetry/tracing/tracer.js";
 import type { Visit } from "../../telemetry/tracing/visit.js";
 import { FrameReader, type FrameReceiver } from "../../wire/grpc-framing.js";
@@ -33,6 +32,8 @@ export interface CallContext {
   /** zlib's level for replies, or 0 for none. */
   readonly compressionLevel: number;
   readonly gate: Gate;
+  /** Hears of each call that ends as UNAVAILABLE. */
+  refused(): void;
 }
 
 /** A method's side of a call. What `message` or `end` throws ends the call with that status. */
@@ -345,7 +346,7 @@ export class GrpcCall implements FrameReceiver {
   }
 
   #failure(status: number, message: string): OutgoingHttpHeaders {
-    if (status === GRPC_STATUS.unavailable) noteRefusedCall();
+    if (status === GRPC_STATUS.unavailable) this.#context.refused();
     this.visit?.failed(message);
     this.#context.log.debug(`${this.headers[":path"]} failed: ${message}`);
     return { "grpc-status": String(status), "grpc-message": encodeStatusMessage(message) };

@@ -8,6 +8,8 @@ import {
 import type { Server, Socket } from "node:net";
 import { invalidArgument, NesoError, quote } from "../../core/error.js";
 import { streamTableRenewer } from "../../platform/http2-garbage.js";
+import { noteRefusedCall } from "../../platform/short-pauses.js";
+import { systemClock } from "../../platform/system-clock.js";
 import type { GrpcKeepalive } from "../access/options.js";
 import {
   CROWDED_IDLE_MS,
@@ -25,6 +27,7 @@ import { GrpcConnection } from "./connection.js";
 import { healthService } from "./health-service.js";
 import { inferenceService } from "./inference-service.js";
 import type { LongCall, Method } from "./method.js";
+import { Pacer } from "./pacer.js";
 import { reflectionService } from "./reflection-service.js";
 
 const MAX_STREAMS_PER_CONNECTION = 4096;
@@ -68,7 +71,7 @@ export function grpcMethods(context: ProtocolContext, longCalls: Set<LongCall>):
 
 export function serveGrpc(
   endpoint: Endpoint,
-  context: ProtocolContext & CallContext,
+  context: ProtocolContext & Omit<CallContext, "refused">,
   keepalive: GrpcKeepalive,
 ): Promise<Listener> {
   const { log, gate } = context;
@@ -78,6 +81,14 @@ export function serveGrpc(
   const server = certificate
     ? certificate.serve((tls) => createSecureServer({ ...SETTINGS, ...tls }), timeouts.greetingMs)
     : createServer(SETTINGS);
+  const pacer = new Pacer(systemClock);
+  const callContext: CallContext = {
+    ...context,
+    refused() {
+      pacer.noteRefusal();
+      noteRefusedCall();
+    },
+  };
 
   function take(
     connection: GrpcConnection,
@@ -86,7 +97,7 @@ export function serveGrpc(
     _flags: number,
     rawHeaders: readonly string[] = [],
   ): void {
-    const call = new GrpcCall(stream, headers, context);
+    const call = new GrpcCall(stream, headers, callContext);
     try {
       call.checkProtocol();
       checkMetadataSize(rawHeaders);
@@ -96,6 +107,7 @@ export function serveGrpc(
       if (!method) throw new NesoError("unsupported", `there is no method ${quote(headers[":path"] ?? "")}`);
       call.admit(method.category);
       call.start(method.open(call), connection);
+      if (method.category !== "probe") pacer.pace(call);
     } catch (thrown) {
       call.finish(thrown);
     }
