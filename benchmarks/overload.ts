@@ -2,19 +2,12 @@
 import { Command, Option } from "commander";
 import { ensurePython } from "../scripts/python-environment.js";
 import { reserveDescriptors } from "../src/platform/descriptor-table.js";
-import { yieldToEventLoop } from "../src/platform/priority.js";
 import { putHelpersBehindTheLoop } from "../src/platform/short-pauses.js";
 import type { Layout } from "./models.js";
 import { parseCount, parseLayout, parsePositive } from "./options.js";
-import {
-  measureOverload,
-  type OverloadOptions,
-  PROTOCOLS,
-  type Protocol,
-  type ProtocolResult,
-} from "./overload/measure.js";
+import { measureOverload, type OverloadOptions, PROTOCOLS, type ProtocolResult } from "./overload/measure.js";
 import { installModel } from "./overload/model.js";
-import { type ProbedServer, startProbedServer } from "./overload/probed-server.js";
+import { startProbedServer } from "./overload/probed-server.js";
 import { formatOverloadReport, listMisses } from "./overload/report.js";
 
 // The model gets one core. On two, that leaves the other to the server's event loop and the generator.
@@ -29,7 +22,6 @@ const options = new Command("npm run bench:overload --")
   .option("--factor <factor>", "the load offered, over the peak", parsePositive, 10)
   .option("--timeout <seconds>", "after which a client hangs up", parsePositive, 10)
   .option("--seed <seed>", "of the Poisson arrivals", parseCount, 1)
-  .option("--yielding", "run the generator at the model's priority, behind the server's event loop")
   .addOption(
     new Option("--layout <layout>", "instances x threads").argParser(parseLayout).default(ONE_CORE, "1x1"),
   )
@@ -41,14 +33,9 @@ await reserveDescriptors();
 // Or the generator's compiler and collector would be four more threads that take the server's core.
 putHelpersBehindTheLoop();
 const model = await installModel(options.layout, options.capacity);
-const servers = new Map<Protocol, ProbedServer>();
-for (const protocol of options.protocol ? [options.protocol] : PROTOCOLS) {
-  servers.set(protocol, await startProbedServer(model.repository));
-}
-// Nearer to clients on other machines. Its lateness still counts, and it must still send the whole load.
-if (options.yielding) yieldToEventLoop();
 const results: ProtocolResult[] = [];
-for (const [protocol, server] of servers)
-  results.push(await measureOverload(protocol, server, model, options));
+for (const protocol of options.protocol ? [options.protocol] : PROTOCOLS) {
+  results.push(await measureOverload(protocol, await startProbedServer(model.repository), model, options));
+}
 console.log(formatOverloadReport(results, options));
 process.exitCode = results.flatMap(listMisses).length > 0 ? 1 : 0;

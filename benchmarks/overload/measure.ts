@@ -34,7 +34,6 @@ export interface OverloadOptions {
   readonly timeout: number;
   readonly seed: number;
   readonly layout: Layout;
-  readonly yielding?: boolean;
 }
 
 export interface Round {

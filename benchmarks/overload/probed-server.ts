@@ -1,4 +1,4 @@
-// A server, and the process that probes it. Both start before the generator lowers the priority they would inherit.
+// A server, and the process that probes it.
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { Child } from "../child.js";

@@ -104,7 +104,6 @@ export function formatOverloadReport(results: readonly ProtocolResult[], options
     `Hardware: ${describeHardware()}.`,
     `Rounds: ${options.rounds}, each of ${options.seconds} s of Poisson arrivals at ${options.factor} times the peak ` +
       `measured just before, with a client timeout of ${options.timeout} s. Layout: ${layoutName(options.layout)}. ` +
-      `The generator's priority is ${options.yielding ? "the model's" : "the event loop's"}. ` +
       "Rates are medians, with the lowest and highest in brackets. Times count from the planned send.",
     table(["", "Target", ...results.map(({ protocol }) => NAMES[protocol])], rows),
   ];
