@@ -278,6 +278,11 @@ export class GrpcCall implements FrameReceiver {
     this.#stream.resume();
   }
 
+  /** What has arrived while it was paused. */
+  get unreadBytes(): number {
+    return this.#stream.readableLength;
+  }
+
   get congested(): boolean {
     return this.#stream.writableLength + (this.#deflating?.bytes ?? 0) >= HIGH_WATER_BYTES;
   }

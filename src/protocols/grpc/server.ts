@@ -107,7 +107,7 @@ export function serveGrpc(
       if (!method) throw new NesoError("unsupported", `there is no method ${quote(headers[":path"] ?? "")}`);
       call.admit(method.category);
       call.start(method.open(call), connection);
-      if (method.category !== "probe") pacer.pace(call);
+      if (method.category !== "probe" && method.category !== "health") pacer.pace(call);
     } catch (thrown) {
       call.finish(thrown);
     }
